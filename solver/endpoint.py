@@ -1,0 +1,186 @@
+"""A `Model` behind an OpenAI-compatible completions API: vLLM, SGLang or llama.cpp."""
+
+import asyncio
+import logging
+import math
+import os
+from pathlib import PurePath
+from typing import Any
+
+import openai
+
+from solver.chat import Chat
+from solver.errors import ProblemError, UserError, first_line
+from solver.model import Completion, Message, Model, Prompt, Request, reply_text
+from solver.specs import Checkpoint, Runtime
+from solver.text import after_thinking
+
+log = logging.getLogger("dualtrack")
+
+# Not OPENAI_API_KEY: that key must not go to whichever server a run names.
+KEY_VARIABLE = "DUALTRACK_API_KEY"
+
+_TOP_LOGPROBS = 20
+# Servers take whatever is unset from the checkpoint or from their own defaults.
+_NEUTRAL_SAMPLING = {
+    "top_k": -1,
+    "min_p": 0.0,
+    "repetition_penalty": 1.0,
+    "repeat_penalty": 1.0,
+    "frequency_penalty": 0.0,
+    "presence_penalty": 0.0,
+}
+_TOKENIZER_TRIAL = Prompt((Message("user", "Janet's 1234567 ducks × 89.5% = naïveté?"),))
+
+
+class Endpoint:
+    """One server. The client retries 429s, 5xxs and time-outs with back-off."""
+
+    def __init__(self, checkpoint: Checkpoint, chat: Chat, runtime: Runtime) -> None:
+        self.chat = chat
+        self.generated = 0
+        self.gives_logprobs = True
+        self.url = str(checkpoint.endpoint).rstrip("/").removesuffix("/v1")
+        self._name = checkpoint.name
+        self._key = os.environ.get(KEY_VARIABLE, "").strip()
+        self._turns = asyncio.Semaphore(runtime.endpoint_concurrency)
+        self._client = openai.AsyncOpenAI(
+            base_url=self.url,
+            api_key=self._key or "none",
+            max_retries=runtime.endpoint_retries,
+            timeout=runtime.endpoint_timeout,
+        )
+
+    async def model(self, adapter: str | None) -> Model:
+        """Find out how this server wants the model and the adapter named."""
+        try:
+            served = (await self._call("/v1/models"))["data"]
+            names, kind = [each["id"] for each in served], served[0].get("owned_by")
+            base = self._name if self._name in names else names[0]
+            if base != self._name:
+                await self._check_tokenizer(base)
+            if kind == "llamacpp":  # it ignores `model`, and applies every adapter unless told
+                return _EndpointModel(self, {"model": base, "lora": await self._scales(adapter)})
+        except ProblemError as error:
+            raise UserError(str(error)) from None
+        except (LookupError, TypeError):
+            raise UserError(f"{self.url} does not answer like an OpenAI-compatible API") from None
+        if adapter and kind == "sglang":
+            return _EndpointModel(self, {"model": f"{base}:{adapter}"})
+        if adapter and adapter not in names:
+            raise UserError(f"{self.url} has no adapter {adapter!r}; it serves {', '.join(names)}")
+        return _EndpointModel(self, {"model": adapter or base})
+
+    async def complete(self, body: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The one choice of a completion, and its usage."""
+        reply = await self._call("/v1/completions", _NEUTRAL_SAMPLING | body)
+        try:
+            self.generated += reply["usage"]["completion_tokens"]
+            return reply["choices"][0], reply["usage"]
+        except (LookupError, TypeError):
+            raise ProblemError(f"{self.url} sent no choice or no token counts") from None
+
+    async def _call(self, path: str, body: dict[str, Any] | None = None) -> Any:
+        try:
+            async with self._turns:
+                if body is None:
+                    return await self._client.get(path, cast_to=object)
+                return await self._client.post(path, body=body, cast_to=object)
+        except (openai.AuthenticationError, openai.PermissionDeniedError):
+            raise UserError(f"{self.url} refused access; check {KEY_VARIABLE}") from None
+        except openai.APIError as error:
+            cause = first_line(error)
+            cause = cause.replace(self._key, "***") if self._key else cause  # servers echo headers
+            raise ProblemError(f"{self.url}{path}: {cause[:300]}") from None
+
+    async def _check_tokenizer(self, served: str) -> None:
+        """We send token ids, which mean nonsense to a model with another vocabulary."""
+        text = self.chat.render(_TOKENIZER_TRIAL)
+        _, usage = await self.complete({"model": served, "prompt": text, "max_tokens": 1})
+        if usage["prompt_tokens"] - len(self.chat.encode(text)) not in (0, 1):  # it may add a BOS
+            raise UserError(
+                f"{self.url} serves {served}, which does not tokenize like {self._name}; "
+                "name the served model with --model"
+            )
+
+    async def _scales(self, adapter: str | None) -> list[dict[str, Any]]:
+        listed = await self._call("/lora-adapters")
+        ids = {PurePath(each["path"]).stem: each["id"] for each in listed}
+        if adapter and adapter not in ids:
+            raise UserError(f"{self.url} has no adapter {adapter!r}; it has {sorted(ids)}")
+        return [{"id": id_, "scale": float(name == adapter)} for name, id_ in ids.items()]
+
+
+class _EndpointModel:
+    def __init__(self, endpoint: Endpoint, selection: dict[str, Any]) -> None:
+        self._endpoint = endpoint
+        self._selection = selection
+
+    async def generate(self, request: Request) -> Completion:
+        text = self._endpoint.chat.render(request.prompt)
+        body = self._selection | {
+            "prompt": self._endpoint.chat.encode(text),
+            "max_tokens": request.max_tokens,
+            "temperature": request.temperature,
+            "top_p": request.top_p,
+            "seed": request.stream,
+        }
+        choice, usage = await self._endpoint.complete(body | {"stop": list(request.stops)})
+        cut = choice["finish_reason"] == "length"
+        if request.stops and not cut and not after_thinking(choice["text"]):
+            # The server stopped at a leading blank line or inside the thinking.
+            choice, usage = await self._endpoint.complete(body)
+        reply = reply_text([choice["text"]], request.stops)
+        cut = choice["finish_reason"] == "length" and reply == choice["text"]
+        return Completion(
+            text,
+            reply,
+            "length" if cut else "stop",
+            len(body["prompt"]),
+            usage["completion_tokens"],
+            _cached_tokens(usage),
+        )
+
+    async def choose(self, prompt: Prompt, options: tuple[str, ...]) -> Completion:
+        text, _ = self._endpoint.chat.render_choice(prompt, options)
+        ids = self._endpoint.chat.encode(text)
+        choice, usage = await self._endpoint.complete(
+            self._selection
+            | {"prompt": ids, "max_tokens": 1, "temperature": 0.0, "logprobs": _TOP_LOGPROBS}
+        )
+        likely = _top_logprobs(choice) or self._without_logprobs(choice)
+        weights = [
+            sum(math.exp(logprob) for token, logprob in likely if token.strip() == option)
+            for option in options
+        ]
+        if not any(weights):
+            raise ProblemError(f"{self._endpoint.url} answered {choice['text']!r}, not a score")
+        return Completion(
+            text,
+            options[weights.index(max(weights))],
+            "choice",
+            len(ids),
+            1,
+            _cached_tokens(usage),
+            probabilities=tuple(weight / sum(weights) for weight in weights),
+        )
+
+    def _without_logprobs(self, choice: dict[str, Any]) -> list[tuple[str, float]]:
+        if self._endpoint.gives_logprobs:
+            self._endpoint.gives_logprobs = False
+            log.warning(
+                "%s sends no log-probabilities, so expected scores equal the written ones",
+                self._endpoint.url,
+            )
+        return [(choice["text"], 0.0)]
+
+
+def _top_logprobs(choice: dict[str, Any]) -> list[tuple[str, float]]:
+    logprobs = choice.get("logprobs") or {}
+    if content := logprobs.get("content"):  # llama.cpp answers in the chat API's form
+        return [(each["token"], each["logprob"]) for each in content[0]["top_logprobs"]]
+    return list(((logprobs.get("top_logprobs") or [None])[0] or {}).items())
+
+
+def _cached_tokens(usage: dict[str, Any]) -> int:
+    return int((usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0)

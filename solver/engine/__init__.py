@@ -1,0 +1,1 @@
+"""Batched generation over token ids. It needs torch and transformers, and knows no maths."""

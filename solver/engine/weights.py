@@ -1,0 +1,156 @@
+"""Check that a checkpoint can run here, load it, and put the right engine over it."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig
+
+from solver.engine import memory
+from solver.engine.engine import Batcher, Engine
+from solver.engine.fast import FastBatcher
+from solver.engine.linear import pack_linears
+from solver.engine.lora import LoraRouter, can_route, route_adapters
+from solver.engine.plain import PlainBatcher
+from solver.engine.support import why_not_fast
+from solver.errors import UserError, first_line
+from solver.specs import Adapter, Checkpoint, Device, DType
+
+log = logging.getLogger("dualtrack")
+
+_NF4_BYTES = 0.53  # four bits and a share of the quantised scales
+
+
+def pick_device(device: Device) -> torch.device:
+    if device == "cuda" and not torch.cuda.is_available():
+        cause = "sees no usable GPU" if torch.version.cuda else "is built without CUDA"
+        raise UserError(f"torch {torch.__version__} {cause}; fix that, or pass --device cpu")
+    return torch.device("cuda" if device != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def pick_dtype(dtype: DType, device: torch.device) -> torch.dtype:
+    if dtype != "auto":
+        chosen: torch.dtype = getattr(torch, dtype)
+        return chosen
+    if device.type == "cpu":
+        return torch.float32
+    native = torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if native else torch.float16
+
+
+@dataclass(frozen=True)
+class Footprint:
+    weight_bytes: int
+    kv_bytes_per_token: int
+
+
+def inspect(
+    checkpoint: Checkpoint, adapters: Mapping[str, Adapter], dtype: torch.dtype
+) -> Footprint:
+    """Build the model without weights, to size it and to try its adapters on."""
+    quantized = checkpoint.quantization == "nf4"
+    if quantized and not find_spec("bitsandbytes"):
+        raise UserError("NF4 needs bitsandbytes; install this package with its [nf4] extra")
+    try:
+        config = AutoConfig.from_pretrained(
+            checkpoint.name, revision=checkpoint.revision, trust_remote_code=False
+        )
+        with torch.device("meta"):
+            model = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise UserError(f"cannot run {checkpoint.name}: {first_line(error)}") from error
+    quantized |= getattr(config, "quantization_config", {}).get("load_in_4bit", False)
+    size = sum(
+        weight.numel() * (_NF4_BYTES if quantized and ".layers." in name else dtype.itemsize)
+        for name, weight in model.named_parameters()
+    )
+    if adapters:
+        from solver.engine.adapters import attach
+
+        attach(model, adapters, checkpoint.name)
+    return Footprint(int(size), memory.kv_bytes_per_token(config, dtype))
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A loaded model, made ready for one of the two batchers."""
+
+    model: Any
+    fast: bool
+    router: LoraRouter | None = None
+    activate: Callable[[str | None], None] = lambda adapter: None
+
+    def engine(self, kv_tokens: int) -> Engine:
+        batcher: Batcher = (
+            FastBatcher(self.model, kv_tokens, self.router)
+            if self.fast
+            else PlainBatcher(self.model, kv_tokens, self.activate)
+        )
+        text = self.model.config.get_text_config()
+        return Engine(batcher, getattr(text, "max_position_embeddings", None) or kv_tokens)
+
+
+def load(
+    checkpoint: Checkpoint,
+    adapters: Mapping[str, Adapter],
+    device: torch.device,
+    dtype: torch.dtype,
+    fast: bool,
+) -> Weights:
+    options: dict[str, Any] = {}
+    if checkpoint.quantization == "nf4":
+        options["quantization_config"] = BitsAndBytesConfig(
+            load_in_4bit=True,
+            bnb_4bit_quant_type="nf4",
+            bnb_4bit_use_double_quant=True,
+            bnb_4bit_compute_dtype=dtype,
+        )
+    try:
+        model, loading = AutoModelForCausalLM.from_pretrained(
+            checkpoint.name,
+            revision=checkpoint.revision,
+            dtype=dtype,
+            device_map=device,
+            trust_remote_code=False,
+            output_loading_info=True,
+            **options,
+        )
+    except (OSError, ValueError) as error:
+        raise UserError(f"cannot load {checkpoint.name}: {first_line(error)}") from error
+    if missing := sorted(loading["missing_keys"]):  # transformers would leave them random
+        raise UserError(f"{checkpoint.name} lacks {len(missing)} weights, such as {missing[0]}")
+    return prepare(model, adapters, fast)
+
+
+def prepare(model: Any, adapters: Mapping[str, Adapter], fast: bool = True) -> Weights:
+    """Adapt and tune a model that is ours to change."""
+    fast = fast and runs_fast(model)
+    router = None
+    if adapters:
+        from solver.engine.adapters import activate, attach  # peft takes a second to import
+
+        wrapper = attach(model, adapters, model.name_or_path)
+        if fast and not can_route(model):
+            _report_plain(model, "an adapter is more than LoRA on its blocks' linear layers")
+            fast = False
+        if not fast:
+            return Weights(model, fast, activate=partial(activate, wrapper))
+        router = route_adapters(model)
+    if fast:
+        pack_linears(model)
+        memory.keep_freed_memory()
+    return Weights(model, fast, router)
+
+
+def runs_fast(model: Any) -> bool:
+    if reason := why_not_fast(model):
+        _report_plain(model, reason)
+    return reason is None
+
+
+def _report_plain(model: Any, reason: str) -> None:
+    log.warning("%s runs on the slower plain engine: %s", model.name_or_path, reason)

@@ -1,0 +1,79 @@
+"""A `Model` computed by an engine in this process."""
+
+from typing import Any
+
+from solver.chat import Chat, Detokenizer
+from solver.engine.engine import Engine
+from solver.engine.sequence import Sequence
+from solver.model import Completion, FinishReason, Prompt, Request, reply_text
+from solver.text import find_stop
+
+
+def end_tokens(model: Any, tokenizer: Any) -> frozenset[int]:
+    """Every token that ends a turn: Llama 3.1 has three, and checkpoints disagree on where."""
+    tokens: set[int] = set()
+    for source in (model.generation_config, model.config, tokenizer):
+        if (listed := getattr(source, "eos_token_id", None)) is not None:
+            tokens.update([listed] if isinstance(listed, int) else listed)
+    return frozenset(tokens)
+
+
+class LocalModel:
+    def __init__(
+        self, engine: Engine, chat: Chat, ends: frozenset[int], adapter: str | None = None
+    ) -> None:
+        self._engine = engine
+        self._chat = chat
+        self._ends = ends
+        self._adapter = adapter
+
+    async def generate(self, request: Request) -> Completion:
+        text = self._chat.render(request.prompt)
+        prompt = self._chat.encode(text)
+        detokenizer = Detokenizer(self._chat, prompt)
+        pieces = [detokenizer.push(token) for token in request.written]
+        finish_reason: FinishReason = "length"
+
+        def ends_with(token: int) -> bool:
+            nonlocal finish_reason
+            pieces.append("" if token in self._ends else detokenizer.push(token))
+            if token in self._ends:
+                finish_reason = "eos"
+            elif request.stops and find_stop("".join(pieces), request.stops) is not None:
+                finish_reason = "stop"
+            return finish_reason != "length"
+
+        sequence = Sequence(
+            [*prompt, *request.written],
+            request.max_tokens - len(request.written),
+            self._adapter,
+            request.temperature,
+            request.top_p,
+            request.stream,
+            ends_with,
+        )
+        await self._engine.run(sequence)
+        return Completion(
+            prompt=text,
+            text=reply_text(pieces, request.stops),
+            finish_reason=finish_reason,
+            prompt_tokens=len(prompt),
+            generated_tokens=len(pieces),
+            cached_tokens=max(0, len(prompt) - sequence.computed),
+            tokens=tuple(sequence.tokens[len(prompt) :]),
+            pieces=tuple(pieces),
+        )
+
+    async def choose(self, prompt: Prompt, options: tuple[str, ...]) -> Completion:
+        text, choices = self._chat.render_choice(prompt, options)
+        sequence = Sequence(self._chat.encode(text), 1, self._adapter, choices=choices)
+        await self._engine.run(sequence)
+        return Completion(
+            prompt=text,
+            text=options[choices.index(sequence.tokens[-1])],
+            finish_reason="choice",
+            prompt_tokens=sequence.prompt_length,
+            generated_tokens=1,
+            cached_tokens=max(0, sequence.prompt_length - sequence.computed),
+            probabilities=sequence.probabilities,
+        )

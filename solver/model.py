@@ -1,0 +1,71 @@
+"""The seam between strategies and whatever computes their tokens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Literal, NamedTuple, Protocol
+
+from solver.text import find_stop
+
+FinishReason = Literal["eos", "stop", "length", "choice"]
+
+
+class Message(NamedTuple):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A chat, and the start of the reply that the model is to continue."""
+
+    messages: tuple[Message, ...]
+    prefix: str = ""
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: Prompt
+    max_tokens: int
+    stops: tuple[str, ...] = ()
+    temperature: float = 0.0
+    top_p: float = 1.0
+    seed: int = 0
+    sample: int = 0
+    # Tokens of this reply that exist already. They count towards `max_tokens`.
+    written: tuple[int, ...] = ()
+
+    @property
+    def stream(self) -> int:
+        """Names the random numbers of this reply. Caps and scheduling have no part in it."""
+        chat = [tuple(message) for message in self.prompt.messages]
+        key = ascii((self.seed, self.sample, chat, self.prompt.prefix))
+        return int.from_bytes(blake2b(key.encode(), digest_size=4).digest()) >> 1
+
+
+@dataclass(frozen=True)
+class Completion:
+    prompt: str  # the exact text that was tokenized
+    text: str
+    finish_reason: FinishReason
+    prompt_tokens: int
+    generated_tokens: int
+    cached_tokens: int = 0
+    # Each generated token and its text, where the back end knows them.
+    tokens: tuple[int, ...] = ()
+    pieces: tuple[str, ...] = ()
+    # For a choice: one per option, summing to 1.
+    probabilities: tuple[float, ...] = ()
+
+
+def reply_text(pieces: Sequence[str], stops: Sequence[str]) -> str:
+    text = "".join(pieces)
+    return text[: find_stop(text, stops)]
+
+
+class Model(Protocol):
+    async def generate(self, request: Request) -> Completion:
+        """Continue the reply until a stop string, the end of the turn or the cap."""
+
+    async def choose(self, prompt: Prompt, options: tuple[str, ...]) -> Completion:
+        """Weigh one-token continuations. The text is the likeliest; the cost is one token."""

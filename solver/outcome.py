@@ -1,0 +1,56 @@
+"""Take one question through its experiments."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from solver.errors import EngineError, ProblemError, UserError, first_line
+from solver.model import Model
+from solver.models import Call, Models
+from solver.sharing import SharedCalls
+from solver.specs import Experiment, ModelSpec
+from solver.strategies import Solution
+
+
+@dataclass(frozen=True)
+class Outcome:
+    solution: Solution
+    calls: list[Call]
+    seconds: float
+    error: str | None = None
+
+    @classmethod
+    def failed(cls, error: str, calls: Sequence[Call] = (), seconds: float = 0) -> "Outcome":
+        return cls(Solution("", [], "error"), list(calls), seconds, error)
+
+
+async def solve_all(
+    question: str, experiments: Sequence[Experiment], models: Mapping[ModelSpec, Model]
+) -> list[Outcome]:
+    shared = {spec: SharedCalls(model) for spec, model in models.items()}
+    return await asyncio.gather(*(solve(question, each, shared) for each in experiments))
+
+
+async def solve(
+    question: str,
+    experiment: Experiment,
+    available: Mapping[ModelSpec, Model],
+    on_settled: Callable[[Call], None] | None = None,
+) -> Outcome:
+    """A failure that belongs to this problem is an outcome; one that would hit all is raised."""
+    models = Models(
+        *(available[spec] for spec in experiment.models),
+        budget=experiment.budget,
+        seed=experiment.seed,
+        on_settled=on_settled,
+    )
+    start = time.perf_counter()
+    try:
+        solution = await experiment.strategy.solve(question, models)
+    except (EngineError, UserError):
+        raise
+    except Exception as error:
+        kind = "" if isinstance(error, ProblemError) else f"{type(error).__name__}: "
+        return Outcome.failed(kind + first_line(error), models.calls, time.perf_counter() - start)
+    return Outcome(solution, models.calls, time.perf_counter() - start)

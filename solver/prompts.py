@@ -1,0 +1,154 @@
+"""Every prompt. Fixed text comes first and prompts grow by appending, so their KV is reused."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from solver.model import Message, Prompt
+
+# "few-shot" suits untrained models; "published" is what Dual-Track's adapters are trained on.
+StepFormat = Literal["few-shot", "published"]
+
+ANSWER_LABEL = "FINAL_ANSWER:"
+
+
+class Rejection(NamedTuple):
+    step: str
+    feedback: str
+
+
+class _Example(NamedTuple):
+    question: str
+    steps: tuple[str, ...]
+    answer: str
+
+
+_EXAMPLES = (
+    _Example(
+        "A baker makes 6 trays of 12 rolls. She sells 45 rolls and gives 9 away. "
+        "How many rolls are left?",
+        (
+            "The baker makes 6 * 12 = 72 rolls.",
+            "She sells or gives away 45 + 9 = 54 rolls.",
+            "So 72 - 54 = 18 rolls are left.",
+        ),
+        "18",
+    ),
+    _Example(
+        "Omar has 14 stamps. Lena has 3 more than twice as many stamps as Omar. "
+        "How many stamps do they have together?",
+        (
+            "Twice Omar's stamps is 2 * 14 = 28 stamps.",
+            "Lena has 3 more than that, so she has 28 + 3 = 31 stamps.",
+            "Together they have 14 + 31 = 45 stamps.",
+        ),
+        "45",
+    ),
+    _Example(
+        "A tent costs $80 and a lamp costs half as much. Priya buys one tent and two lamps, "
+        "and gets 25% off the total. How much does she pay?",
+        (
+            "A lamp costs 80 / 2 = $40.",
+            "Two lamps cost 2 * 40 = $80.",
+            "The total before the discount is 80 + 80 = $160.",
+            "The discount is 160 * 0.25 = $40.",
+            "Priya pays 160 - 40 = $120.",
+        ),
+        "120",
+    ),
+)
+
+_COT_TASK = "Solve the problem step by step. End with a line that reads FINAL_ANSWER: <number>"
+_STEP_TASK = (
+    "Solve the math problem one step at a time. Write each step on its own line after STEP: "
+    "and finish with FINAL_ANSWER: and the number."
+)
+
+
+def chain_of_thought(question: str) -> Prompt:
+    return Prompt((Message("system", _COT_TASK), Message("user", question)))
+
+
+def close_chain(question: str, chain: str) -> Prompt:
+    """Ask for the answer that an unfinished or unmarked chain leads to."""
+    return Prompt(chain_of_thought(question).messages, f"{chain}\n\n{ANSWER_LABEL}".lstrip())
+
+
+def published_message(question: str, steps: Sequence[str]) -> str:
+    numbered = "".join(f"\nSTEP {number}: {step}" for number, step in enumerate(steps, 1))
+    return f"Problem: {question}\n\nSteps completed so far:{numbered}"
+
+
+def next_step(
+    question: str, steps: Sequence[str], layout: StepFormat, rejection: Rejection | None = None
+) -> Prompt:
+    note = ""
+    if rejection:
+        note = f"\n\nThis step was rejected: {rejection.step}\nFeedback: {rejection.feedback}"
+    if layout == "published":
+        return Prompt((Message("user", published_message(question, steps) + note),))
+    return Prompt((*_STEP_SHOTS, Message("user", f"Problem: {question}{note}")), _lines(steps))
+
+
+def close_steps(question: str, steps: Sequence[str], layout: StepFormat) -> Prompt:
+    prompt = next_step(question, steps, layout)
+    return Prompt(prompt.messages, prompt.prefix + ANSWER_LABEL)
+
+
+def score_step(question: str, steps: Sequence[str], candidate: str, top_score: int) -> Prompt:
+    """The next token is the score. The candidate stands where it will stand once accepted."""
+    messages = [Message("system", _rubric(top_score))]
+    for example, accepted, step, is_right, feedback in _VERDICTS:
+        messages += [
+            _work_so_far(example.question, [*example.steps[:accepted], step]),
+            Message("assistant", f"Score: {top_score if is_right else 1}\nFeedback: {feedback}"),
+        ]
+    return Prompt((*messages, _work_so_far(question, [*steps, candidate])), "Score: ")
+
+
+def explain_score(scoring: Prompt, score: str) -> Prompt:
+    return Prompt(scoring.messages, f"{scoring.prefix}{score}\nFeedback:")
+
+
+def _lines(steps: Sequence[str]) -> str:
+    return "".join(f"STEP: {step}\n" for step in steps)
+
+
+def _work_so_far(question: str, steps: Sequence[str]) -> Message:
+    return Message("user", f"Problem: {question}\n{_lines(steps)}".rstrip())
+
+
+def _rubric(top_score: int) -> str:
+    meanings = {0: "irrelevant or nonsense", 1: "weak or wrong", 2: "partly right"}
+    meanings |= {top_score - 1: "good with small flaws"} if top_score > 3 else {}
+    meanings[top_score] = "clear and correct"
+    scale = ", ".join(f"{score} {meaning}" for score, meaning in meanings.items())
+    return (
+        f"You check solutions to math problems. Score only the last step: {scale}. "
+        "Then give one sentence of feedback."
+    )
+
+
+_STEP_SHOTS = (
+    Message("system", _STEP_TASK),
+    *(
+        message
+        for question, steps, answer in _EXAMPLES
+        for message in (
+            Message("user", f"Problem: {question}"),
+            Message("assistant", f"{_lines(steps)}{ANSWER_LABEL} {answer}"),
+        )
+    ),
+)
+
+# An example, how many of its steps are accepted, the next step, whether it is right, and why.
+_VERDICTS = (
+    (_EXAMPLES[0], 0, _EXAMPLES[0].steps[0], True, "6 trays of 12 rolls are 72 rolls."),
+    (
+        _EXAMPLES[1],
+        1,
+        "Lena has 28 - 3 = 25 stamps.",
+        False,
+        "Lena has 3 more than 28, so add 3 instead of subtracting it.",
+    ),
+    (_EXAMPLES[2], 1, _EXAMPLES[2].steps[1], True, "Two lamps at $40 each cost $80."),
+)
