@@ -93,7 +93,9 @@ def _borrow(roles: list[tuple[Any, Any]], problems: int) -> list[Model]:
     engines = {}
     borrowed: list[Model] = []
     for wrapped, tokenizer in roles:
-        if any(config.is_prompt_learning for config in getattr(wrapped, "peft_config", {}).values()):
+        if any(
+            config.is_prompt_learning for config in getattr(wrapped, "peft_config", {}).values()
+        ):
             raise UserError("prompt-learning adapters are not supported; use LoRA")
         model = wrapped.get_base_model() if hasattr(wrapped, "get_base_model") else wrapped
         if model not in engines:

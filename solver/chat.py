@@ -40,7 +40,9 @@ class Chat:
         )
         return text
 
-    def render_choice(self, prompt: Prompt, options: tuple[str, ...]) -> tuple[str, tuple[int, ...]]:
+    def render_choice(
+        self, prompt: Prompt, options: tuple[str, ...]
+    ) -> tuple[str, tuple[int, ...]]:
         """The text after which each option is one token, and those tokens."""
         key = prompt.prefix[-16:], options
         if key not in self._options:

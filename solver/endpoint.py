@@ -4,6 +4,8 @@ import asyncio
 import logging
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import PurePath
 from typing import Any
 
@@ -36,8 +38,7 @@ _TOKENIZER_TRIAL = Prompt((Message("user", "Janet's 1234567 ducks Ã— 89.5% = naÃ
 class Endpoint:
     """One server. The client retries 429s, 5xxs and time-outs with back-off."""
 
-    def __init__(self, checkpoint: Checkpoint, chat: Chat, runtime: Runtime) -> None:
-        self.chat = chat
+    def __init__(self, checkpoint: Checkpoint, runtime: Runtime) -> None:
         self.generated = 0
         self.gives_logprobs = True
         self.url = str(checkpoint.endpoint).rstrip("/").removesuffix("/v1")
@@ -51,25 +52,28 @@ class Endpoint:
             timeout=runtime.endpoint_timeout,
         )
 
-    async def model(self, adapter: str | None) -> Model:
+    async def identity(self) -> str:
+        """What the server says it runs. Its address may change between a run and its resume."""
+        with self._at_start():
+            async with self._client:
+                base, _ = await self._served()
+            facts = (base.get("owned_by"), base.get("root") or base["id"])
+            return " ".join(map(str, filter(None, (*facts, (base.get("meta") or {}).get("size")))))
+
+    async def model(self, chat: Chat, adapter: str | None) -> Model:
         """Find out how this server wants the model and the adapter named."""
-        try:
-            served = (await self._call("/v1/models"))["data"]
-            names, kind = [each["id"] for each in served], served[0].get("owned_by")
-            base = self._name if self._name in names else names[0]
-            if base != self._name:
-                await self._check_tokenizer(base)
-            if kind == "llamacpp":  # it ignores `model`, and applies every adapter unless told
-                return _EndpointModel(self, {"model": base, "lora": await self._scales(adapter)})
-        except ProblemError as error:
-            raise UserError(str(error)) from None
-        except (LookupError, TypeError):
-            raise UserError(f"{self.url} does not answer like an OpenAI-compatible API") from None
-        if adapter and kind == "sglang":
-            return _EndpointModel(self, {"model": f"{base}:{adapter}"})
-        if adapter and adapter not in names:
-            raise UserError(f"{self.url} has no adapter {adapter!r}; it serves {', '.join(names)}")
-        return _EndpointModel(self, {"model": adapter or base})
+        with self._at_start():
+            base, names = await self._served()
+            if base["id"] != self._name:
+                await self._check_tokenizer(chat, base["id"])
+            selection = {"model": adapter or base["id"]}
+            if base.get("owned_by") == "llamacpp":  # it applies every adapter unless told not to
+                selection = {"model": base["id"], "lora": await self._scales(adapter)}
+            elif adapter and base.get("owned_by") == "sglang":
+                selection = {"model": f"{base['id']}:{adapter}"}
+            elif adapter and adapter not in names:
+                raise UserError(f"{self.url} has no adapter {adapter!r}; it serves {names}")
+        return _EndpointModel(self, chat, selection)
 
     async def complete(self, body: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """The one choice of a completion, and its usage."""
@@ -93,11 +97,31 @@ class Endpoint:
             cause = cause.replace(self._key, "***") if self._key else cause  # servers echo headers
             raise ProblemError(f"{self.url}{path}: {cause[:300]}") from None
 
-    async def _check_tokenizer(self, served: str) -> None:
+    @contextmanager
+    def _at_start(self) -> Iterator[None]:
+        """Before any problem is sent, a failure is the whole run's."""
+        try:
+            yield
+        except ProblemError as error:
+            raise UserError(str(error)) from None
+        except (LookupError, TypeError):
+            raise UserError(f"{self.url} does not answer like an OpenAI-compatible API") from None
+
+    async def _served(self) -> tuple[dict[str, Any], list[str]]:
+        """The server's entry for our model, and the names of all that it lists."""
+        entries = (await self._call("/v1/models"))["data"]
+        names = [entry["id"] for entry in entries]
+        if self._name in names:
+            return entries[names.index(self._name)], names
+        if len(bases := [entry for entry in entries if not entry.get("parent")]) != 1:
+            raise UserError(f"{self.url} does not serve {self._name}; it serves {names[:10]}")
+        return bases[0], names
+
+    async def _check_tokenizer(self, chat: Chat, served: str) -> None:
         """We send token ids, which mean nonsense to a model with another vocabulary."""
-        text = self.chat.render(_TOKENIZER_TRIAL)
+        text = chat.render(_TOKENIZER_TRIAL)
         _, usage = await self.complete({"model": served, "prompt": text, "max_tokens": 1})
-        if usage["prompt_tokens"] - len(self.chat.encode(text)) not in (0, 1):  # it may add a BOS
+        if usage["prompt_tokens"] - len(chat.encode(text)) not in (0, 1):  # it may add a BOS
             raise UserError(
                 f"{self.url} serves {served}, which does not tokenize like {self._name}; "
                 "name the served model with --model"
@@ -112,14 +136,15 @@ class Endpoint:
 
 
 class _EndpointModel:
-    def __init__(self, endpoint: Endpoint, selection: dict[str, Any]) -> None:
+    def __init__(self, endpoint: Endpoint, chat: Chat, selection: dict[str, Any]) -> None:
+        self._chat = chat
         self._endpoint = endpoint
         self._selection = selection
 
     async def generate(self, request: Request) -> Completion:
-        text = self._endpoint.chat.render(request.prompt)
+        text = self._chat.render(request.prompt)
         body = self._selection | {
-            "prompt": self._endpoint.chat.encode(text),
+            "prompt": self._chat.encode(text),
             "max_tokens": request.max_tokens,
             "temperature": request.temperature,
             "top_p": request.top_p,
@@ -142,8 +167,8 @@ class _EndpointModel:
         )
 
     async def choose(self, prompt: Prompt, options: tuple[str, ...]) -> Completion:
-        text, _ = self._endpoint.chat.render_choice(prompt, options)
-        ids = self._endpoint.chat.encode(text)
+        text, _ = self._chat.render_choice(prompt, options)
+        ids = self._chat.encode(text)
         choice, usage = await self._endpoint.complete(
             self._selection
             | {"prompt": ids, "max_tokens": 1, "temperature": 0.0, "logprobs": _TOP_LOGPROBS}

@@ -102,9 +102,9 @@ class Host:
     async def _connect(self, checkpoint: Checkpoint, chat: Chat, specs: list[ModelSpec]) -> None:
         from solver.endpoint import Endpoint
 
-        endpoint = self._endpoints[checkpoint] = Endpoint(checkpoint, chat, self._runtime)
+        endpoint = self._endpoints[checkpoint] = Endpoint(checkpoint, self._runtime)
         for spec in specs:
-            self.models[spec] = await endpoint.model(spec.adapter)
+            self.models[spec] = await endpoint.model(chat, spec.adapter)
 
     async def _load_weights(
         self,

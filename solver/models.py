@@ -20,7 +20,7 @@ class OutOfBudget(Exception):
 
 @dataclass
 class Call:
-    """One entry of a problem's transcript. Strategies fill in the last four fields."""
+    """One entry of a problem's transcript. Strategies fill in the fields with defaults."""
 
     number: int
     role: Role
@@ -32,6 +32,7 @@ class Call:
     expected_score: float | None = None
     feedback: str | None = None
     outcome: str | None = None
+    cache_hit: bool = False  # stays true if the step is later forced
 
     @property
     def text(self) -> str:

@@ -26,21 +26,32 @@ class Outcome:
 
 
 async def solve_all(
-    question: str, experiments: Sequence[Experiment], models: Mapping[ModelSpec, Model]
+    question: str,
+    experiments: Sequence[Experiment],
+    decomposers: Mapping[ModelSpec, Model],
+    evaluators: Mapping[ModelSpec, Model],
 ) -> list[Outcome]:
-    shared = {spec: SharedCalls(model) for spec, model in models.items()}
-    return await asyncio.gather(*(solve(question, each, shared) for each in experiments))
+    shared = {model: SharedCalls(model) for model in (*decomposers.values(), *evaluators.values())}
+
+    async def solve_one(experiment: Experiment) -> Outcome:
+        decomposer = shared[decomposers[experiment.decomposer]]
+        evaluator = shared[evaluators[experiment.evaluator]] if experiment.evaluator else None
+        return await solve(question, experiment, decomposer, evaluator)
+
+    return await asyncio.gather(*map(solve_one, experiments))
 
 
 async def solve(
     question: str,
     experiment: Experiment,
-    available: Mapping[ModelSpec, Model],
+    decomposer: Model,
+    evaluator: Model | None = None,
     on_settled: Callable[[Call], None] | None = None,
 ) -> Outcome:
     """A failure that belongs to this problem is an outcome; one that would hit all is raised."""
     models = Models(
-        *(available[spec] for spec in experiment.models),
+        decomposer,
+        evaluator,
         budget=experiment.budget,
         seed=experiment.seed,
         on_settled=on_settled,

@@ -57,7 +57,7 @@ _EXAMPLES = (
     ),
 )
 
-_COT_TASK = "Solve the problem step by step. End with a line that reads FINAL_ANSWER: <number>"
+_COT_TASK = "Solve the math problem step by step, and finish with FINAL_ANSWER: and the number."
 _STEP_TASK = (
     "Solve the math problem one step at a time. Write each step on its own line after STEP: "
     "and finish with FINAL_ANSWER: and the number."
@@ -65,12 +65,12 @@ _STEP_TASK = (
 
 
 def chain_of_thought(question: str) -> Prompt:
-    return Prompt((Message("system", _COT_TASK), Message("user", question)))
+    return Prompt((*_COT_SHOTS, Message("user", f"Problem: {question}")))
 
 
 def close_chain(question: str, chain: str) -> Prompt:
     """Ask for the answer that an unfinished or unmarked chain leads to."""
-    return Prompt(chain_of_thought(question).messages, f"{chain}\n\n{ANSWER_LABEL}".lstrip())
+    return Prompt(chain_of_thought(question).messages, f"{chain}\n{ANSWER_LABEL}".lstrip())
 
 
 def published_message(question: str, steps: Sequence[str]) -> str:
@@ -109,8 +109,8 @@ def explain_score(scoring: Prompt, score: str) -> Prompt:
     return Prompt(scoring.messages, f"{scoring.prefix}{score}\nFeedback:")
 
 
-def _lines(steps: Sequence[str]) -> str:
-    return "".join(f"STEP: {step}\n" for step in steps)
+def _lines(steps: Sequence[str], label: str = "STEP: ") -> str:
+    return "".join(f"{label}{step}\n" for step in steps)
 
 
 def _work_so_far(question: str, steps: Sequence[str]) -> Message:
@@ -128,17 +128,19 @@ def _rubric(top_score: int) -> str:
     )
 
 
-_STEP_SHOTS = (
-    Message("system", _STEP_TASK),
-    *(
-        message
-        for question, steps, answer in _EXAMPLES
-        for message in (
+def _shots(task: str, label: str) -> tuple[Message, ...]:
+    messages = [Message("system", task)]
+    for question, steps, answer in _EXAMPLES:
+        messages += [
             Message("user", f"Problem: {question}"),
-            Message("assistant", f"{_lines(steps)}{ANSWER_LABEL} {answer}"),
-        )
-    ),
-)
+            Message("assistant", f"{_lines(steps, label)}{ANSWER_LABEL} {answer}"),
+        ]
+    return tuple(messages)
+
+
+# The baseline sees the same worked examples as the methods.
+_COT_SHOTS = _shots(_COT_TASK, "")
+_STEP_SHOTS = _shots(_STEP_TASK, "STEP: ")
 
 # An example, how many of its steps are accepted, the next step, whether it is right, and why.
 _VERDICTS = (

@@ -63,3 +63,7 @@ class Experiment:
     @property
     def models(self) -> list[ModelSpec]:
         return [model for model in (self.decomposer, self.evaluator) if model]
+
+    @property
+    def checkpoints(self) -> tuple[Checkpoint, ...]:
+        return tuple(model.checkpoint for model in self.models)

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
-from solver.engine.in_place import InPlaceQueries
+from solver.engine.in_place import InPlaceQueries, reads_in_place
 from solver.engine.pool import KVPool, Slots, gather, pad
 from solver.engine.scheduler import Chunk
 
@@ -56,9 +56,11 @@ class PackedAttention:
             output[rows] = part(query[rows], keys, values, scale)
         return output
 
-    def _add_singles(self, singles: list[tuple[int, Slots]], heads: int, dtype: torch.dtype) -> None:
+    def _add_singles(
+        self, singles: list[tuple[int, Slots]], heads: int, dtype: torch.dtype
+    ) -> None:
         pool = self._pool
-        in_place = pool.device.type == "cpu" and dtype == torch.float32
+        in_place = reads_in_place(pool.device, dtype)
         longest = max(len(context) for _, context in singles)
         size = len(singles) if in_place else max(1, _GATHERED_TOKENS // longest)
         for start in range(0, len(singles), size):
@@ -104,7 +106,11 @@ class _Padded:
     def __call__(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
         by_kv_head = query.unflatten(1, (self._rows.shape[1], -1))
         output = scaled_dot_product_attention(
-            by_kv_head, gather(keys, self._rows), gather(values, self._rows), self._mask, scale=scale
+            by_kv_head,
+            gather(keys, self._rows),
+            gather(values, self._rows),
+            self._mask,
+            scale=scale,
         )
         return output.flatten(1, 2)
 

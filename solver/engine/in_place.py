@@ -20,6 +20,10 @@ _PREFIX_PROBE = 40
 _MIN_SHARERS = 4
 
 
+def reads_in_place(device: torch.device, dtype: torch.dtype) -> bool:
+    return device.type == "cpu" and dtype == torch.float32
+
+
 class InPlaceQueries:
     def __init__(self, contexts: Sequence[Slots], pool: KVPool, heads: int) -> None:
         self._prefixes: list[tuple[Tensor, Tensor]] = []
@@ -31,23 +35,34 @@ class InPlaceQueries:
             for member in members:
                 tails[member] = contexts[member][length:]
         slots, real = pad(tails)
-        self._rows = pool.rows(slots).repeat_interleave(heads // pool.kv_heads, 1).flatten(0, 1)
-        queries, width = self._rows.shape
+        rows = pool.rows(slots).repeat_interleave(heads // pool.kv_heads, 1)
+        real = real[:, None].expand_as(rows).flatten(0, 1)
+        # Only the softmax is padded; `_real` says where each dot product stands in it.
+        self._scores = torch.full(real.shape, -torch.inf)
+        self._real = real.flatten().nonzero()[:, 0]
+        self._rows = rows.take(self._real)
+        self._offsets = torch.cat([torch.tensor([0]), real.sum(1).cumsum(0)])
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # "CSR is in beta"
             self._pattern = torch.sparse_csr_tensor(
-                torch.arange(queries + 1) * width,
-                self._rows.flatten(),
-                real.float().log().repeat_interleave(heads, 0).flatten(),
-                (queries, pool.kv_heads * pool.slots),
+                self._offsets,
+                self._rows,
+                torch.zeros(len(self._rows)),
+                (len(real), pool.kv_heads * pool.slots),
                 check_invariants=False,
             )
 
     def __call__(self, query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
         dots = torch.sparse.sampled_addmm(self._pattern, query.flatten(0, 1), keys.T, alpha=scale)
-        scores = dots.values().view(self._rows.shape)
+        scores = self._scores.put_(self._real, dots.values())
         weights = scores.softmax(-1)
-        output = embedding_bag(self._rows, values, mode="sum", per_sample_weights=weights)
-        output = output.view(query.shape)
+        output = embedding_bag(
+            self._rows,
+            values,
+            self._offsets,
+            mode="sum",
+            per_sample_weights=weights.take(self._real),
+            include_last_offset=True,
+        ).view(query.shape)
         if self._prefixes:
             mass = (scores.amax(-1) - weights.amax(-1).log()).view(*query.shape[:2], 1)
         for members, rows in self._prefixes:

@@ -11,7 +11,7 @@ from transformers import PreTrainedConfig
 GB = 10**9
 
 # On a CPU, a larger batch is no faster, and the machine has other uses for its memory.
-_CPU_KV_BYTES = 6 * GB
+_CPU_KV_BYTES = 5 * GB
 _CPU_KV_TOKENS = 32_768
 _GPU_KV_TOKENS = 2**20
 MIN_KV_TOKENS = 2048

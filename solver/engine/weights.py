@@ -123,7 +123,16 @@ def load(
         raise UserError(f"cannot load {checkpoint.name}: {first_line(error)}") from error
     if missing := sorted(loading["missing_keys"]):  # transformers would leave them random
         raise UserError(f"{checkpoint.name} lacks {len(missing)} weights, such as {missing[0]}")
+    if dtype == torch.float32:
+        keep_nf4_in_float32(model)
     return prepare(model, adapters, fast)
+
+
+def keep_nf4_in_float32(model: Any) -> None:
+    """bitsandbytes' AVX-512 kernel rounds activations to bfloat16, so batching would flip tokens."""
+    for module in model.modules():
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
 
 
 def prepare(model: Any, adapters: Mapping[str, Adapter], fast: bool = True) -> Weights:

@@ -26,6 +26,11 @@ class Strategy(ABC):
     # False for baselines, which run on the base model when a run names an adapter.
     uses_adapters: ClassVar[bool] = True
 
+    @property
+    def chains(self) -> int:
+        """How many replies it has under way at once. Replicas size their batches by it."""
+        return 1
+
     @abstractmethod
     async def solve(self, question: str, models: Models) -> Solution: ...
 

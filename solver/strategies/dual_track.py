@@ -1,4 +1,4 @@
-"""Dual-Track CoT (Chatterjee, Patil and Ramesh, arXiv 2604.25039): score each step, retry weak ones."""
+"""Dual-Track CoT (Chatterjee et al., arXiv 2604.25039): score each step, and retry weak ones."""
 
 from contextlib import suppress
 from dataclasses import dataclass

@@ -88,6 +88,7 @@ class Stepwise(Strategy):
                 break
             candidate = read_candidate(call.text)
             if flaw := self._flaw(work, candidate, call):
+                call.cache_hit = flaw in ("cache_hit", "repetition_guard")
                 work.models.settle(call, flaw)
                 if flaw == "cache_hit":
                     fallbacks.append((-1, attempt, candidate, call))

@@ -1,0 +1,125 @@
+"""Expand a configuration into its experiments."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import fields
+from itertools import product
+from pathlib import PurePath
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from jobs.config import Arm, Config, Run, readable_validation
+from jobs.sources import Sources
+from jobs.strategy_files import find_strategy
+from solver.errors import UserError, unknown
+from solver.models import Role
+from solver.specs import Experiment, ModelSpec
+from solver.strategies import STRATEGIES, Strategy
+
+MAX_EXPERIMENTS = 10_000
+
+
+def expand(
+    config: Config, sources: Sources, stored: dict[str, str] | None = None
+) -> list[Experiment]:
+    """`stored` maps the names in a run to their models, so that adding a model keeps them."""
+    count = sum(len(a.strategy) * len(a.model) * len(a.budget) * len(a.seed) for a in config.arms)
+    if count > MAX_EXPERIMENTS:
+        raise UserError(f"this sweep has {count} experiments; the limit is {MAX_EXPERIMENTS}")
+    _check_settings(config.arms)
+    _check_adapters(config.arms)
+    experiments = [each for arm in config.arms for each in _sweep(arm, sources, stored or {})]
+    for name, uses in Counter(experiment.name for experiment in experiments).items():
+        if uses > 1:
+            raise UserError(f"{uses} experiments are named {name!r}; give each its own name")
+    return experiments
+
+
+def _sweep(arm: Arm, sources: Sources, stored: dict[str, str]) -> Iterator[Experiment]:
+    for model, given in product(dict.fromkeys(arm.model), dict.fromkeys(arm.strategy)):
+        strategy_name, kind = find_strategy(given)
+        strategy = _build(kind, arm)
+        decomposer, *evaluator = (_spec(arm, kind, role, model, sources) for role in kind.roles)
+        for budget, seed in product(dict.fromkeys(arm.budget), dict.fromkeys(arm.seed)):
+            parts = [arm.name] if arm.name and len(arm.strategy) == 1 else [arm.name, strategy_name]
+            method = "-".join(filter(None, [*parts, budget and f"b{budget}"]))
+            seeded = f"-s{seed}" if seed else ""
+            tagged = f"{method}-{PurePath(model).name}"
+            already_plain = stored.get(method + seeded) == decomposer.checkpoint.name
+            if tagged + seeded in stored or (len(set(arm.model)) > 1 and not already_plain):
+                method = tagged
+            yield Experiment(
+                name=method + seeded,
+                method=method,
+                strategy_name=strategy_name,
+                strategy=strategy,
+                decomposer=decomposer,
+                evaluator=evaluator[0] if evaluator else None,
+                budget=budget,
+                seed=seed,
+            )
+
+
+def _build(kind: type[Strategy], arm: Arm) -> Strategy:
+    settings: dict[str, Any] = {}
+    if _adapter(arm, kind, "decomposer"):
+        settings["step_format"] = "published"
+    settings = {k: v for k, v in (settings | arm.settings).items() if k in _setting_names(kind)}
+    with readable_validation():
+        return TypeAdapter(kind).validate_python(settings)
+
+
+def _spec(arm: Arm, kind: type[Strategy], role: Role, model: str, sources: Sources) -> ModelSpec:
+    endpoint = arm.endpoint
+    if role == "evaluator":
+        model, endpoint = arm.evaluator_model or model, arm.evaluator_endpoint or endpoint
+    adapter = _adapter(arm, kind, role)
+    if adapter and not endpoint:  # a server knows its adapters by name
+        adapter = sources.adapter(adapter, model)
+    return ModelSpec(sources.checkpoint(model, arm.quantization, endpoint), adapter)
+
+
+def _adapter(arm: Arm, kind: type[Strategy], role: Role) -> str | None:
+    wanted = kind.uses_adapters if arm.fine_tuned is None else role in arm.fine_tuned
+    return _named_adapter(arm, role) if wanted and role in kind.roles else None
+
+
+def _named_adapter(arm: Arm, role: Role) -> str | None:
+    return arm.decomposer_adapter if role == "decomposer" else arm.evaluator_adapter
+
+
+def _setting_names(kind: type[Strategy]) -> set[str]:
+    return {field.name for field in fields(kind)}
+
+
+def _kinds(arms: list[Arm]) -> list[tuple[Arm, type[Strategy]]]:
+    return [(arm, find_strategy(given)[1]) for arm in arms for given in arm.strategy]
+
+
+def _check_settings(arms: list[Arm]) -> None:
+    """A setting applies to the strategies that have it. One that applies to none is a mistake."""
+    kinds = _kinds(arms)
+    used = {key for arm, kind in kinds for key in arm.settings if key in _setting_names(kind)}
+    for key in (key for arm in arms for key in arm.settings if key not in used):
+        if owners := [name for name, kind in STRATEGIES.items() if key in _setting_names(kind)]:
+            raise UserError(f"{key} has no effect here: it is a setting of {', '.join(owners)}")
+        every_kind = [*STRATEGIES.values(), *(kind for _, kind in kinds)]
+        known = {name for kind in every_kind for name in _setting_names(kind)}
+        raise unknown("key", key, {*known, *Arm.model_fields, *Run.model_fields, "experiments"})
+    for arm, kind in kinds:
+        _build(kind, arm)  # a bad value is reported before the Hub is asked anything
+
+
+def _check_adapters(arms: list[Arm]) -> None:
+    kinds = _kinds(arms)
+    roles: tuple[Role, ...] = ("decomposer", "evaluator")
+    for role in roles:
+        for arm in arms:
+            if role in (arm.fine_tuned or ()) and not _named_adapter(arm, role):
+                label = arm.name or arm.strategy[0]
+                raise UserError(f"{label} needs a fine-tuned {role}; name it with --{role}-adapter")
+        named = any(_named_adapter(arm, role) and arm.fine_tuned is None for arm in arms)
+        if named and not any(_adapter(arm, kind, role) for arm, kind in kinds):
+            hint = "; baselines run on the base model unless you --set fine_tuned=decomposer"
+            raise UserError(f"no experiment uses the {role} adapter{hint * (role == 'decomposer')}")

@@ -1,0 +1,130 @@
+"""Find models and adapters, and pin what exactly they are, before anything loads."""
+
+import hashlib
+import json
+import logging
+import os
+from pathlib import Path
+
+from huggingface_hub import errors, hf_hub_download
+
+from solver.blocking import run_blocking
+from solver.errors import UserError, first_line
+from solver.specs import Adapter, Checkpoint, Quantization, Runtime
+
+log = logging.getLogger("dualtrack")
+
+_MODEL_FILES = (".safetensors", ".bin", ".json", ".jinja", ".model", ".txt")
+
+
+class Sources:
+    """Remembers what it has looked up, so a sweep asks the Hub and reads each file once."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.adapters: dict[str, Adapter] = {}
+        self._runtime = runtime
+        self._revisions: dict[str, str] = {}
+        self._digests: dict[Checkpoint | str, str] = {}
+
+    def checkpoint(self, given: str, quantization: Quantization, url: str | None) -> Checkpoint:
+        """`given` is a folder, a Hub id, or a Hub id with `@revision`."""
+        quantization = "none" if url else quantization
+        if folder := _local_folder(given, "model"):
+            if not url:
+                _existing(folder / "config.json", "model")
+            return Checkpoint(str(folder), None, quantization, url)
+        if given not in self._revisions:
+            self._revisions[given] = _download(given, "config.json", "model").parent.name
+        return Checkpoint(given.partition("@")[0], self._revisions[given], quantization, url)
+
+    def adapter(self, given: str, model: str) -> str:
+        """Read an adapter from a folder or the Hub, and return its key in `adapters`."""
+        folder = _local_folder(given, "adapter")
+        location = str(folder or given)
+        if location not in self.adapters:
+            config, weights = (
+                _existing(folder / name, "adapter") if folder else _download(given, name, "adapter")
+                for name in ("adapter_config.json", "adapter_model.safetensors")
+            )
+            self.adapters[location] = Adapter(location, config.read_text(), weights.read_bytes())
+            _warn_of_another_base(self.adapters[location], model)
+        return location
+
+    def weights_digest(self, checkpoint: Checkpoint) -> str:
+        if checkpoint not in self._digests:
+            digest = checkpoint.revision or _folder_digest(Path(checkpoint.name))
+            if checkpoint.endpoint:
+                from solver.endpoint import Endpoint
+
+                digest += f" on {run_blocking(Endpoint(checkpoint, self._runtime).identity())}"
+            self._digests[checkpoint] = digest
+        return self._digests[checkpoint]
+
+    def adapter_digest(self, location: str) -> str:
+        if location not in self._digests:
+            adapter = self.adapters[location]
+            digest = hashlib.sha256(adapter.config.encode())
+            digest.update(adapter.weights)
+            self._digests[location] = digest.hexdigest()
+        return self._digests[location]
+
+
+def _warn_of_another_base(adapter: Adapter, model: str) -> None:
+    """Shapes are checked by the replicas. Names prove less, since mirrors rename a model."""
+    try:
+        base = json.loads(adapter.config).get("base_model_name_or_path") or model
+    except (ValueError, AttributeError):
+        raise UserError(f"adapter {adapter.location} has a malformed adapter_config.json") from None
+    if Path(model).name.partition("@")[0].casefold() not in base.casefold():
+        log.warning("Adapter %s was trained on %s, not on %s", adapter.location, base, model)
+
+
+def _local_folder(given: str, kind: str) -> Path | None:
+    path = Path(given).expanduser()
+    if path.is_dir():
+        return path.resolve()
+    if given.startswith(("/", ".", "~")) or given.count("/") > 1 or path.exists():
+        raise UserError(f"{kind} {given} is not a folder{_upload_hint()}")
+    return None
+
+
+def _existing(file: Path, kind: str) -> Path:
+    if not file.is_file():
+        raise UserError(f"{kind} {file.parent} has no {file.name}{_upload_hint()}")
+    return file
+
+
+def _upload_hint() -> str:
+    if not is_ray_job():
+        return ""
+    return "; ray job submit does not upload ignored files, so use a mount or the Hub"
+
+
+def is_ray_job() -> bool:
+    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
+def _download(given: str, file: str, kind: str) -> Path:
+    name, _, revision = given.partition("@")
+    try:
+        return Path(hf_hub_download(name, file, revision=revision or None))
+    except errors.GatedRepoError:
+        raise UserError(f"{kind} {name} is gated; accept its licence and set HF_TOKEN") from None
+    except errors.RepositoryNotFoundError:
+        cause = "the Hub does not show it (a private one needs HF_TOKEN)"
+    except errors.LocalEntryNotFoundError:
+        cause = "it is not in the local cache, and the Hub did not provide it"
+    except (OSError, ValueError) as error:
+        cause = first_line(error)
+    raise UserError(
+        f"unknown {kind} {given!r}: there is no such folder, and {cause}{_upload_hint()}"
+    )
+
+
+def _folder_digest(folder: Path) -> str:
+    digests = {}
+    for path in sorted(folder.iterdir()):
+        if path.suffix in _MODEL_FILES and path.is_file():
+            with path.open("rb") as file:
+                digests[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return hashlib.sha256(json.dumps(digests).encode()).hexdigest()

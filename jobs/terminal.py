@@ -1,0 +1,49 @@
+"""Text from users and models is shown as text: no markup, no escape sequences."""
+
+import logging
+import re
+import sys
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(value: object) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(value))
+
+
+def text(value: object, style: str = "") -> Text:
+    return Text(printable(value), style)
+
+
+def console(stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    # A job's log has no width, and a wrapped table is hard to read there.
+    return Console(stderr=stderr, highlight=False, width=None if stream.isatty() else 200)
+
+
+def table(headings: list[str], rows: list[list[object]], text_columns: int = 1) -> Table:
+    shown = Table(box=None, pad_edge=False)
+    for index, heading in enumerate(headings):
+        justify = "left" if index < text_columns else "right"
+        shown.add_column(text(heading), justify=justify, overflow="fold")  # type: ignore[arg-type]
+    for row in rows:
+        shown.add_row(*map(text, row))
+    return shown
+
+
+class _Lines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time: a live progress bar stands in for stderr while it runs.
+        print(printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+def show_log() -> None:
+    """Print our log lines, unless the program has set up logging of its own."""
+    log = logging.getLogger("dualtrack")
+    if not log.hasHandlers():
+        log.addHandler(_Lines())
+        log.setLevel(logging.INFO)

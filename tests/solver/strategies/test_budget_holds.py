@@ -1,0 +1,62 @@
+import asyncio
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from solver.model import Completion, Prompt, Request
+from solver.models import Models, OutOfBudget
+from solver.strategies import STRATEGIES
+from tests.scripted import Scripted, play
+
+FRAGMENTS = ["STEP:", "FINAL_ANSWER:", "\n", " ", "<think>", "</think>", "1+1=2", "7", "so"]
+TEXTS = st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=3), max_size=5).map("".join)
+MAX_CALLS = 1000
+
+
+class Adversary:
+    """Says anything, at any length up to the cap, for ever."""
+
+    def __init__(self, replies):
+        self.replies = replies
+        self.calls = 0
+
+    def next_reply(self):
+        self.calls += 1
+        assert self.calls < MAX_CALLS, "the loop has stalled"
+        return self.replies[self.calls % len(self.replies)]
+
+    async def generate(self, request):
+        text, tokens = self.next_reply()
+        assert request.max_tokens > len(request.written)
+        await asyncio.sleep(0)
+        reason = "length" if tokens > request.max_tokens else "stop"
+        return Completion("", text, reason, 1, min(tokens, request.max_tokens))
+
+    async def choose(self, prompt, options):
+        return await Scripted(self.next_reply()[1] % len(options)).choose(prompt, options)
+
+
+@pytest.mark.parametrize("name", STRATEGIES)
+@given(
+    st.lists(st.tuples(TEXTS, st.integers(0, 20) | st.integers(0, 600)), min_size=1, max_size=8),
+    st.none() | st.integers(1, 400),
+)
+def test_no_output_overruns_a_strict_budget_or_stalls_the_loop(name, replies, budget):
+    model = Adversary(replies)
+    solution, calls = play(STRATEGIES[name](), model, model, budget=budget)
+    assert solution.stop_reason
+    assert calls
+    if budget:
+        assert sum(call.completion.generated_tokens for call in calls) <= budget
+
+
+def test_parallel_calls_cannot_overrun_it_together():
+    models = Models(Adversary([("", 999)]), budget=100)
+
+    async def all_at_once():
+        calls = [models.generate(Request(Prompt(()), 60), closing=True) for _ in range(3)]
+        return await asyncio.gather(*calls, return_exceptions=True)
+
+    assert isinstance(asyncio.run(all_at_once())[2], OutOfBudget)
+    assert models.budget.used == 100
