@@ -13,7 +13,7 @@ from cluster.placement import Slot
 from cluster.replica import Replica
 
 # Ray's default of 1,000 could leave a pulse queued behind the problems.
-_Actor: Any = ray.remote(max_concurrency=100_000)(Replica)
+_Actor: Any = ray.remote(max_concurrency=100_000)(Replica)  # type: ignore[call-overload]
 
 
 class Handle:
@@ -27,7 +27,7 @@ class Handle:
         self.generated = 0
         self.awaiting_pulse = False
         self.last_progress = time.monotonic()
-        self._group = None
+        self._group: Any = None
         where = {"ray.io/node-id": slot.node_id} if slot.node_id else {}
         if split:
             self.actors = self._start_pair(job_ref, number, where)

@@ -14,7 +14,7 @@ from unittest.mock import patch
 import ray
 from huggingface_hub.constants import HF_HOME
 from ray._private import ray_constants
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from solver.errors import UserError, first_line
 
@@ -45,7 +45,9 @@ def quiet_environment(home: Path) -> dict[str, str]:
     # Without this file in its home, a head asks the cloud metadata addresses where it runs.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     (home / ".ray").mkdir(mode=0o700)
-    (home / ".ray" / "auth_token").write_text(secrets.token_hex(32))
+    token = home / ".ray" / "auth_token"
+    token.touch(mode=0o600)
+    token.write_text(secrets.token_hex(32))
     return {
         "HOME": str(home),
         "HF_HOME": HF_HOME,

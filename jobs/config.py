@@ -2,15 +2,12 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
-from urllib.parse import urlsplit
+from typing import Annotated, Any, Literal
 
 import yaml
 from pydantic import (
-    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -18,45 +15,15 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
 )
 
+from jobs.data.spec import SHIPPED, DataSpec
+from jobs.fields import Budget, Sweep, Text, Url, listed, readable_validation
 from solver.errors import UserError, unknown
 from solver.models import Role
 from solver.specs import Device, DType, EngineKind, Quantization, Runtime
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-SHIPPED = Path(__file__).parent / "shipped"
-
-T = TypeVar("T")
-
-
-def _listed(value: Any) -> Any:
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",") if item.strip()]
-    return list(value) if isinstance(value, list | tuple | range) else [value]
-
-
-def _endpoint(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError("it must be an http:// or https:// URL")
-    if parts.username or parts.password or parts.query:
-        raise ValueError("it must not hold a key or a query; set DUALTRACK_API_KEY instead")
-    return url
-
-
-Sweep = Annotated[list[T], BeforeValidator(_listed), Field(min_length=1)]
-Text = Annotated[
-    str,
-    BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value),
-    Field(min_length=1),
-]
-Budget = Annotated[
-    Annotated[int, Field(ge=1, le=2**31)] | None,
-    BeforeValidator(lambda value: None if value == "none" else value),
-]
-Url = Annotated[str, AfterValidator(_endpoint)]
 
 
 class Arm(BaseModel):
@@ -73,7 +40,7 @@ class Arm(BaseModel):
     decomposer_adapter: Text | None = None
     evaluator_adapter: Text | None = None
     # The roles that must have an adapter; the others get none. Unset: whichever are named.
-    fine_tuned: Annotated[list[Role], BeforeValidator(_listed)] | None = None
+    fine_tuned: Annotated[list[Role], BeforeValidator(listed)] | None = None
     quantization: Quantization = "none"
     endpoint: Url | None = None
     evaluator_endpoint: Url | None = None
@@ -83,15 +50,9 @@ class Arm(BaseModel):
         return self.model_extra or {}
 
 
-class Run(BaseModel):
+class Run(DataSpec):
     """What holds for all experiments of a run."""
 
-    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
-
-    data: Text = "gsm8k"
-    split: Text | None = None
-    offset: NonNegativeInt = 0
-    limit: PositiveInt | None = None
     out: Text | None = None
     dry_run: bool = False
     replicas: Annotated[int, Field(ge=1, le=10_000)] | None = None
@@ -132,25 +93,11 @@ def load_config(source: str | os.PathLike[str] | None, options: Mapping[str, Any
         if entries is None:
             arms = [Arm.model_validate(file | flags)]
         else:
-            chosen = _listed(flags.pop("strategy", []))
+            chosen = listed(flags.pop("strategy", []))
             arms = [Arm.model_validate(file | entry | flags) for entry in _checked(entries)]
             arms = _select(arms, chosen) if chosen else arms
     _check_gpus(run)
     return Config(run, arms)
-
-
-@contextmanager
-def readable_validation() -> Iterator[None]:
-    try:
-        yield
-    except ValidationError as failure:
-        error = failure.errors()[0]
-        message = error["msg"].removeprefix("Value error, ")
-        if error["loc"]:
-            key = str(error["loc"][0])
-            given = "" if "endpoint" in key else f" {error['input']!r}"  # a URL may hold a key
-            message = f"bad {key}{given}: {message[0].lower()}{message[1:]}"
-        raise UserError(message) from None
 
 
 def _read(source: str) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from cluster.claim import Claim
 from cluster.store import RunStore
 from cluster.writer import Writer
 from jobs.config import Config, Run, load_config
-from jobs.data import load_problems, select
+from jobs.data.problems import load_problems, select
 from jobs.experiments import expand
 from jobs.identity import Identity, identify
 from jobs.progress import Progress
@@ -47,8 +47,8 @@ class Evaluation:
         run = config.run
         _check_out(run.out)
         self._config = config
-        self._dataset = load_problems(run.data, run.split)
-        self._problems = select(self._dataset, run.offset, run.limit)
+        self._dataset = load_problems(run)
+        self._problems = select(self._dataset, run)
         self._sources = Sources(run.runtime)
         stored = stored_models(RunStore(run.out)) if run.out else {}
         self._experiments = expand(config, self._sources, stored)

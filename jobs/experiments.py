@@ -9,7 +9,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from jobs.config import Arm, Config, Run, readable_validation
+from jobs.config import Arm, Config, Run
+from jobs.fields import readable_validation
 from jobs.sources import Sources
 from jobs.strategy_files import find_strategy
 from solver.errors import UserError, unknown

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from jobs.data import load_problems
+from jobs.data.problems import load_problems
+from jobs.data.spec import DataSpec
 from solver.api import solve_with_loaded
 from solver.errors import UserError
 from solver.grading import is_correct
@@ -24,7 +25,7 @@ def test_on_gsm8k(
     """`solve_problem_collaboratively` on the first problems, batched, with each one's verdict."""
     if num_samples < 1:
         raise UserError(f"num_samples must be at least 1, not {num_samples}")
-    problems = load_problems(data)[:num_samples]
+    problems = load_problems(DataSpec(data=data))[:num_samples]
     solved = solve_with_loaded(
         [problem.question for problem in problems],
         (decomp_model, decomp_tokenizer),

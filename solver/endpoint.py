@@ -143,8 +143,9 @@ class _EndpointModel:
 
     async def generate(self, request: Request) -> Completion:
         text = self._chat.render(request.prompt)
+        ids = self._chat.encode(text)
         body = self._selection | {
-            "prompt": self._chat.encode(text),
+            "prompt": ids,
             "max_tokens": request.max_tokens,
             "temperature": request.temperature,
             "top_p": request.top_p,
@@ -161,7 +162,7 @@ class _EndpointModel:
             text,
             reply,
             "length" if cut else "stop",
-            len(body["prompt"]),
+            len(ids),
             usage["completion_tokens"],
             _cached_tokens(usage),
         )

@@ -110,7 +110,7 @@ def load(
             bnb_4bit_compute_dtype=dtype,
         )
     try:
-        model, loading = AutoModelForCausalLM.from_pretrained(
+        loaded: Any = AutoModelForCausalLM.from_pretrained(
             checkpoint.name,
             revision=checkpoint.revision,
             dtype=dtype,
@@ -121,6 +121,7 @@ def load(
         )
     except (OSError, ValueError) as error:
         raise UserError(f"cannot load {checkpoint.name}: {first_line(error)}") from error
+    model, loading = loaded
     if missing := sorted(loading["missing_keys"]):  # transformers would leave them random
         raise UserError(f"{checkpoint.name} lacks {len(missing)} weights, such as {missing[0]}")
     if dtype == torch.float32:
@@ -129,7 +130,7 @@ def load(
 
 
 def keep_nf4_in_float32(model: Any) -> None:
-    """bitsandbytes' AVX-512 kernel rounds activations to bfloat16, so batching would flip tokens."""
+    """bitsandbytes' AVX-512 kernel rounds activations to bfloat16, which batching can flip."""
     for module in model.modules():
         if hasattr(module, "support_avx512bf16_for_cpu"):
             module.support_avx512bf16_for_cpu = False

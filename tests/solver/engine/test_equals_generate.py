@@ -59,7 +59,7 @@ def test_smollm(smol_folder, tmp_path):
         for question in questions
     ]
     base = AutoModelForCausalLM.from_pretrained(smol_folder, dtype=torch.float32)
-    check_every_way(base, tmp_path, prompts, strength=0.1)
+    check_every_way(base, tmp_path, prompts, strength=2)
 
 
 def test_the_attention_that_cuda_uses(monkeypatch):

@@ -6,15 +6,16 @@ from pathlib import Path
 from typing import Any
 
 from cluster.backlog import Problem
-from jobs.config import SHIPPED
+from jobs.data.spec import SHIPPED, DataSpec
 from solver.errors import UserError, first_line
 from solver.grading import read_gold
 
 GSM8K = "openai/gsm8k"
 
 
-def load_problems(data: str, split: str | None = None) -> list[Problem]:
+def load_problems(spec: DataSpec) -> list[Problem]:
     """Every problem of a data set. An id is the row's number from 0, whatever slice is run."""
+    data, split = spec.data, spec.split
     if data == "gsm8k":
         rows: Iterable[Mapping[str, Any]] = _hub_rows(split or "test")
     elif split:
@@ -27,7 +28,8 @@ def load_problems(data: str, split: str | None = None) -> list[Problem]:
     return problems
 
 
-def select(problems: list[Problem], offset: int, limit: int | None) -> list[Problem]:
+def select(problems: list[Problem], spec: DataSpec) -> list[Problem]:
+    offset, limit = spec.offset, spec.limit
     if offset >= len(problems):
         raise UserError(f"--offset {offset} is past the last of {len(problems)} problems")
     return problems[offset:][:limit]

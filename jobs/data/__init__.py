@@ -1,0 +1,1 @@
+"""Problems, from the Hub or from a file."""
