@@ -55,7 +55,7 @@ def _call_row(call: Call) -> Row:
         "text": call.text,
         "prompt_tokens": call.completion.prompt_tokens,
         "generated_tokens": call.completion.generated_tokens,
-        "temperature": call.temperature,
+        "temperature": call.request.temperature,
         "finish_reason": call.completion.finish_reason,
         "score": call.score,
         "expected_score": call.expected_score,

@@ -34,6 +34,7 @@ class Arm(BaseModel):
     name: Text | None = None
     strategy: Sweep[Text] = ["dual-track"]
     budget: Sweep[Budget] = [None]
+    budget_mode: Literal["strict", "soft"] = "strict"
     seed: Sweep[Annotated[int, Field(ge=0, lt=2**63)]] = [0]
     model: Sweep[Text] = [DEFAULT_MODEL]
     evaluator_model: Text | None = None

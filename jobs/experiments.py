@@ -15,6 +15,7 @@ from jobs.sources import Sources
 from jobs.strategy_files import find_strategy
 from solver.errors import UserError, unknown
 from solver.models import Role
+from solver.prompts import TRAINED_FORMATS
 from solver.specs import Experiment, ModelSpec
 from solver.strategies import STRATEGIES, Strategy
 
@@ -59,13 +60,16 @@ def _sweep(arm: Arm, sources: Sources, stored: dict[str, str]) -> Iterator[Exper
                 evaluator=evaluator[0] if evaluator else None,
                 budget=budget,
                 seed=seed,
+                soft_budget=arm.budget_mode == "soft",
+                embedder=sources.checkpoint(strategy.embedder) if strategy.embedder else None,
             )
 
 
 def _build(kind: type[Strategy], arm: Arm) -> Strategy:
     settings: dict[str, Any] = {}
-    if _adapter(arm, kind, "decomposer"):
-        settings["step_format"] = "published"
+    for role in kind.roles:
+        if _adapter(arm, kind, role):
+            settings |= TRAINED_FORMATS[role]
     settings = {k: v for k, v in (settings | arm.settings).items() if k in _setting_names(kind)}
     with readable_validation():
         return TypeAdapter(kind).validate_python(settings)
@@ -78,7 +82,10 @@ def _spec(arm: Arm, kind: type[Strategy], role: Role, model: str, sources: Sourc
     adapter = _adapter(arm, kind, role)
     if adapter and not endpoint:  # a server knows its adapters by name
         adapter = sources.adapter(adapter, model)
-    return ModelSpec(sources.checkpoint(model, arm.quantization, endpoint), adapter)
+    checkpoint = sources.checkpoint(model, arm.quantization, endpoint)
+    if checkpoint.encoder_decoder and (endpoint or not kind.runs_on_encoder_decoders):
+        raise UserError(f"{model} is an encoder-decoder, which only `calculator` runs, in process")
+    return ModelSpec(checkpoint, adapter)
 
 
 def _adapter(arm: Arm, kind: type[Strategy], role: Role) -> str | None:

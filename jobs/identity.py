@@ -25,7 +25,9 @@ def identify(
             "strategy": experiment.strategy_name,
             "strategy file": source_digest(experiment.strategy),
             "budget": experiment.budget,
+            "budget mode": "soft" if experiment.budget and experiment.soft_budget else None,
             "seed": experiment.seed,
+            "embedder": experiment.embedder and sources.weights_digest(experiment.embedder),
             **{f"setting {key}": value for key, value in asdict(experiment.strategy).items()},
             "prompts": prompts[id(experiment.strategy)],
         }

@@ -10,16 +10,17 @@ from solver.model import Completion, Prompt, Request
 from solver.models import Models
 from solver.strategies import Strategy
 
-# A step that is rejected, repeated, cut and empty, and then fresh ones until the steps run out.
-_OPENING = ("STEP: 1 + 1 = 2", "STEP: 1 + 1 = 2", "STEP: 1 + 1 = 2", "STEP: 2 +", "")
+# Steps that meet each kind of retry. Fresh ones follow, until the steps run out.
 _CUT = "STEP: 2 +"
-_BUDGET = 400
+_OPENING = (*["STEP: 1 + 1 = 2"] * 4, _CUT, "STEP: 3", "", "STEP: 2 + 2 = 5")
+_BUDGET = 2000
 
 
 async def prompts_digest(strategy: Strategy) -> str:
     model = _Canned()
+    models = Models(model, model, embedder=model.embed, budget=_BUDGET)
     with suppress(Exception):  # what it asked until then still identifies it
-        await strategy.solve("How much is 1 + 1?", Models(model, model, budget=_BUDGET))
+        await strategy.solve("How much is 1 + 1?", models)
     return sha256(ascii(model.heard).encode()).hexdigest()
 
 
@@ -32,13 +33,18 @@ class _Canned:
         self._hear(request.prompt, request.stops, request.max_tokens, request.temperature)
         turn, self._replies = self._replies, self._replies + 1
         text = _OPENING[turn] if turn < len(_OPENING) else f"STEP: {turn} + 1 = {turn + 1}"
-        return Completion("", text, "length" if text == _CUT else "stop", 1, 1)
+        if text == _CUT:
+            return Completion("", text, "length", 1, request.max_tokens)
+        return Completion("", text, "stop", 1, 1)
 
     async def choose(self, prompt: Prompt, options: tuple[str, ...]) -> Completion:
         self._hear(prompt, options)
         pick = options[0] if self._replies == 1 else options[-1]
         weights = tuple(float(option == pick) for option in options)
         return Completion("", pick, "choice", 1, 1, probabilities=weights)
+
+    async def embed(self, text: str) -> list[float]:
+        return [1.0 if text in _OPENING[0] else 0.0]
 
     def _hear(self, prompt: Prompt, *settings: object) -> None:
         self.heard.append(

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from huggingface_hub import errors, hf_hub_download
@@ -23,19 +24,28 @@ class Sources:
     def __init__(self, runtime: Runtime) -> None:
         self.adapters: dict[str, Adapter] = {}
         self._runtime = runtime
-        self._revisions: dict[str, str] = {}
+        self._found: dict[str, Checkpoint] = {}
         self._digests: dict[Checkpoint | str, str] = {}
 
-    def checkpoint(self, given: str, quantization: Quantization, url: str | None) -> Checkpoint:
+    def checkpoint(
+        self, given: str, quantization: Quantization = "none", url: str | None = None
+    ) -> Checkpoint:
         """`given` is a folder, a Hub id, or a Hub id with `@revision`."""
-        quantization = "none" if url else quantization
-        if folder := _local_folder(given, "model"):
-            if not url:
-                _existing(folder / "config.json", "model")
-            return Checkpoint(str(folder), None, quantization, url)
-        if given not in self._revisions:
-            self._revisions[given] = _download(given, "config.json", "model").parent.name
-        return Checkpoint(given.partition("@")[0], self._revisions[given], quantization, url)
+        if given not in self._found:
+            if folder := _local_folder(given, "model"):
+                name, revision = str(folder), None
+                config = _existing(folder / "config.json", "model")
+            else:
+                config = _download(given, "config.json", "model")
+                name, revision = given.partition("@")[0], config.parent.name
+            try:
+                encoder_decoder = bool(json.loads(config.read_bytes()).get("is_encoder_decoder"))
+            except (ValueError, AttributeError):
+                raise UserError(f"model {given} has a malformed config.json") from None
+            self._found[given] = Checkpoint(name, revision, encoder_decoder=encoder_decoder)
+        return replace(
+            self._found[given], quantization="none" if url else quantization, endpoint=url
+        )
 
     def adapter(self, given: str, model: str) -> str:
         """Read an adapter from a folder or the Hub, and return its key in `adapters`."""

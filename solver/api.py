@@ -14,7 +14,8 @@ from solver.errors import UserError
 from solver.grading import read_answer
 from solver.local import LocalModel, end_tokens
 from solver.model import Model
-from solver.models import Call, Models
+from solver.models import Call, Models, Role
+from solver.prompts import TRAINED_FORMATS
 from solver.steps import read_candidate
 from solver.strategies import DualTrack
 
@@ -53,18 +54,21 @@ def solve_with_loaded(
     budget: int | None,
     **settings: Any,
 ) -> list[dict[str, Any]]:
-    """Each role is a model and its tokenizer. A Decomposer with an adapter counts as trained."""
+    """Each role is a model and its tokenizer. A model with an adapter counts as trained."""
     if not all(question.strip() for question in questions):
         raise UserError("the problem is empty")
-    trained = bool(getattr(decomposer[0], "peft_config", None))
-    strategy = DualTrack(step_format="published" if trained else "few-shot", **settings)
+    roles: dict[Role, tuple[Any, Any]] = {"decomposer": decomposer, "evaluator": evaluator}
+    for role, (model, _) in roles.items():
+        if getattr(model, "peft_config", None):
+            settings |= {k: v for k, v in TRAINED_FORMATS[role].items() if hasattr(DualTrack, k)}
+    strategy = DualTrack(**settings)
 
     async def solve_batch() -> list[dict[str, Any]]:
-        roles = await compute(lambda: _borrow([decomposer, evaluator], len(questions)))
+        borrowed = await compute(lambda: _borrow([decomposer, evaluator], len(questions)))
         turns = asyncio.Semaphore(_PROBLEMS_AT_ONCE)
 
         async def solve_one(question: str) -> dict[str, Any]:
-            models = Models(*roles, budget=budget)
+            models = Models(*borrowed, budget=budget)
             async with turns:
                 solution = await strategy.solve(question, models)
             return {
@@ -126,7 +130,7 @@ def _evaluation(call: Call) -> dict[str, Any]:
     return {
         "step_number": call.step,
         "step": read_candidate(call.text).text,
-        "scores": {"score": call.score, "expected_score": call.expected_score},
+        "scores": {"Raw_Score": call.score, "Expected_Score": call.expected_score},
         "feedback": call.feedback or "",
         "retry_attempt": call.attempt,
         "outcome": call.outcome,

@@ -1,9 +1,13 @@
 """Recognise a step that has been seen before."""
 
 import re
+from collections.abc import Callable, Sequence
 
 from solver.numbers import UNSIGNED, exact
 from solver.steps import LABEL
+
+EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+SIMILARITY = 0.92
 
 _OPERATORS = {"×": "*", "·": "*", "x": "*", "÷": "/", "−": "-"}
 _TOKEN = re.compile(
@@ -37,3 +41,29 @@ class RejectionCache:
 
     def is_duplicate(self, text: str) -> bool:
         return fingerprint(text) in self._fingerprints
+
+
+class EmbeddingRejectionCache:
+    """Steps match by the cosine of their embeddings, which often overlooks a changed number."""
+
+    def __init__(
+        self, threshold: float = SIMILARITY, embed: Callable[[str], Sequence[float]] | None = None
+    ) -> None:
+        """`embed` gives a text's unit vector. The default loads MiniLM when first used."""
+        self._threshold = threshold
+        self._embed = embed or _embed_with_default_model
+        self._vectors: list[Sequence[float]] = []
+
+    def add(self, text: str) -> None:
+        self._vectors.append(self._embed(text))
+
+    def is_duplicate(self, text: str) -> bool:
+        vector = self._embed(text) if self._vectors else ()
+        cosines = (sum(a * b for a, b in zip(vector, v, strict=True)) for v in self._vectors)
+        return any(round(cosine, 5) >= self._threshold for cosine in cosines)
+
+
+def _embed_with_default_model(text: str) -> list[float]:
+    from solver.embedding import embed  # imports torch
+
+    return embed(LABEL.sub("", text), EMBEDDING_MODEL)

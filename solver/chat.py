@@ -29,6 +29,11 @@ class Chat:
             text += f"{THINK_CLOSE}\n\n"  # the prefix belongs to the reply, not to the thinking
         return text + prompt.prefix
 
+    def tokenize(self, prompt: Prompt) -> tuple[str, list[int], list[int]]:
+        """The prompt's text, the tokens for an encoder, and those that the reply continues."""
+        text = self.render(prompt)
+        return text, [], self.encode(text)
+
     def encode(self, text: str) -> list[int]:
         # The rendered text holds its own BOS.
         ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
@@ -82,6 +87,29 @@ class Chat:
             return "§" in self._apply_template([Message("system", "§"), Message("user", "Hi")])
         except TemplateError:
             return False
+
+
+class Seq2SeqChat(Chat):
+    """The question goes to the encoder, and the start of the reply to the decoder."""
+
+    def __init__(self, tokenizer: Any) -> None:
+        super().__init__(tokenizer)
+        # Calcformers add "<" to T5's vocabulary. Where it is missing, a spare token stands in,
+        # so that a LoRA adapter alone can teach the markup.
+        lacks_it = tokenizer.unk_token_id in super().encode("<")
+        self._angle = "«" if lacks_it else "<"
+
+    def tokenize(self, prompt: Prompt) -> tuple[str, list[int], list[int]]:
+        question = prompt.messages[-1].content
+        source = [*self.encode(question), self.tokenizer.eos_token_id]
+        start = [self.tokenizer.pad_token_id, *self.encode(prompt.prefix)]
+        return f"{question}\n{prompt.prefix}".rstrip("\n"), source, start
+
+    def encode(self, text: str) -> list[int]:
+        return super().encode(text.replace("<", self._angle))
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return super().decode(tokens).replace(self._angle, "<")
 
 
 class Detokenizer:

@@ -13,7 +13,7 @@ import openai
 
 from solver.chat import Chat
 from solver.errors import ProblemError, UserError, first_line
-from solver.model import Completion, Message, Model, Prompt, Request, reply_text
+from solver.model import Completion, Message, Model, Prompt, Request, until_stop
 from solver.specs import Checkpoint, Runtime
 from solver.text import after_thinking
 
@@ -151,20 +151,25 @@ class _EndpointModel:
             "top_p": request.top_p,
             "seed": request.stream,
         }
-        choice, usage = await self._endpoint.complete(body | {"stop": list(request.stops)})
+        # Not every server says which stop it met, so it only gets the first; we find the others.
+        choice, usage = await self._endpoint.complete(body | {"stop": list(request.stops[:1])})
         cut = choice["finish_reason"] == "length"
         if request.stops and not cut and not after_thinking(choice["text"]):
             # The server stopped at a leading blank line or inside the thinking.
             choice, usage = await self._endpoint.complete(body)
-        reply = reply_text([choice["text"]], request.stops)
-        cut = choice["finish_reason"] == "length" and reply == choice["text"]
+        reply, stop = until_stop([choice["text"]], request.stops)
+        generated = usage["completion_tokens"]
+        if stop:
+            generated = min(generated, len(self._chat.encode(reply + stop)))
+        cut = choice["finish_reason"] == "length" and not stop
         return Completion(
             text,
             reply,
             "length" if cut else "stop",
             len(ids),
-            usage["completion_tokens"],
+            generated,
             _cached_tokens(usage),
+            stop,
         )
 
     async def choose(self, prompt: Prompt, options: tuple[str, ...]) -> Completion:

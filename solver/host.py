@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import torch
 import transformers
 
-from solver.chat import Chat
+from solver.chat import Chat, Seq2SeqChat
 from solver.engine import memory, weights
 from solver.engine.engine import Engine, compute
 from solver.engine.memory import GB
@@ -92,7 +92,7 @@ class Host:
                 del self._weights[checkpoint]
             gc.collect()
         for checkpoint in mine:
-            chat = Chat(await compute(partial(_tokenizer, checkpoint)))
+            chat = await compute(partial(load_chat, checkpoint))
             specs = [spec for spec in self._specs if spec.checkpoint == checkpoint]
             if checkpoint.endpoint:
                 await self._connect(checkpoint, chat, specs)
@@ -147,11 +147,12 @@ class Host:
         return f"adapter{self._specs.index(spec)}" if spec.adapter else None
 
 
-def _tokenizer(checkpoint: Checkpoint) -> object:
+def load_chat(checkpoint: Checkpoint) -> Chat:
     try:
-        return transformers.AutoTokenizer.from_pretrained(
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
             checkpoint.name, revision=checkpoint.revision, trust_remote_code=False
         )
     except (OSError, ValueError) as error:
         message = f"cannot load the tokenizer of {checkpoint.name}: {first_line(error)}"
         raise UserError(message) from error
+    return Seq2SeqChat(tokenizer) if checkpoint.encoder_decoder else Chat(tokenizer)

@@ -5,7 +5,7 @@ from typing import Any
 from solver.chat import Chat, Detokenizer
 from solver.engine.engine import Engine
 from solver.engine.sequence import Sequence
-from solver.model import Completion, FinishReason, Prompt, Request, reply_text
+from solver.model import Completion, FinishReason, Prompt, Request, until_stop
 from solver.text import find_stop
 
 
@@ -28,8 +28,7 @@ class LocalModel:
         self._adapter = adapter
 
     async def generate(self, request: Request) -> Completion:
-        text = self._chat.render(request.prompt)
-        prompt = self._chat.encode(text)
+        text, source, prompt = self._chat.tokenize(request.prompt)
         detokenizer = Detokenizer(self._chat, prompt)
         pieces = [detokenizer.push(token) for token in request.written]
         finish_reason: FinishReason = "length"
@@ -51,13 +50,16 @@ class LocalModel:
             request.top_p,
             request.stream,
             ends_with,
+            source=source,
         )
         await self._engine.run(sequence)
+        reply, stop = until_stop(pieces, request.stops)
         return Completion(
             prompt=text,
-            text=reply_text(pieces, request.stops),
+            text=reply,
+            stop=stop,
             finish_reason=finish_reason,
-            prompt_tokens=len(prompt),
+            prompt_tokens=len(source) + len(prompt),
             generated_tokens=len(pieces),
             cached_tokens=max(0, len(prompt) - sequence.computed),
             tokens=tuple(sequence.tokens[len(prompt) :]),

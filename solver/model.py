@@ -51,6 +51,7 @@ class Completion:
     prompt_tokens: int
     generated_tokens: int
     cached_tokens: int = 0
+    stop: str = ""  # the stop string that ended it, where the back end knows
     # Each generated token and its text, where the back end knows them.
     tokens: tuple[int, ...] = ()
     pieces: tuple[str, ...] = ()
@@ -58,9 +59,12 @@ class Completion:
     probabilities: tuple[float, ...] = ()
 
 
-def reply_text(pieces: Sequence[str], stops: Sequence[str]) -> str:
+def until_stop(pieces: Sequence[str], stops: Sequence[str]) -> tuple[str, str]:
+    """The text before the first stop string, and that string."""
     text = "".join(pieces)
-    return text[: find_stop(text, stops)]
+    if (at := find_stop(text, stops)) is None:
+        return text, ""
+    return text[:at], next(stop for stop in stops if text.startswith(stop, at))
 
 
 class Model(Protocol):

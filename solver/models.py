@@ -1,5 +1,6 @@
 """What a strategy is handed: the two models, behind a budget and a transcript."""
 
+import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -7,8 +8,10 @@ from typing import Literal
 from solver.budget import TokenBudget
 from solver.errors import UserError
 from solver.model import Completion, Model, Prompt, Request
+from solver.tools import Tool, generate_with_tool
 
 Role = Literal["decomposer", "evaluator"]
+Embedder = Callable[[str], Awaitable[list[float]]]
 
 # Enough for " -$1,234,567" from a tokenizer that spells numbers digit by digit.
 ANSWER_TOKENS = 12
@@ -18,7 +21,7 @@ class OutOfBudget(Exception):
     """Only the tokens held back for the closing answer are left."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
     """One entry of a problem's transcript. Strategies fill in the fields with defaults."""
 
@@ -26,7 +29,7 @@ class Call:
     role: Role
     step: int
     attempt: int
-    temperature: float
+    request: Request
     completion: Completion
     score: float | None = None
     expected_score: float | None = None
@@ -51,12 +54,16 @@ class Models:
         decomposer: Model,
         evaluator: Model | None = None,
         *,
+        embedder: Embedder | None = None,
         budget: int | None = None,
+        soft_budget: bool = False,
         seed: int = 0,
         on_settled: Callable[[Call], None] | None = None,
     ) -> None:
         self.budget = None if budget is None else TokenBudget(budget)
+        self._soft = soft_budget
         self._models: dict[Role, Model | None] = {"decomposer": decomposer, "evaluator": evaluator}
+        self._embedder = embedder
         self._seed = seed
         self._on_settled = on_settled
         self._calls: dict[int, Call] = {}
@@ -69,9 +76,15 @@ class Models:
         return [self._calls[number] for number in sorted(self._calls)]
 
     @property
+    def spendable(self) -> int:
+        """Tokens left before the closing answer. Parallel calls should share them out first."""
+        if self.budget is None:
+            return sys.maxsize
+        return max(0, self.budget.remaining - (0 if self._soft else ANSWER_TOKENS))
+
+    @property
     def out_of_budget(self) -> bool:
-        """Whether only the closing answer can still be afforded."""
-        return self.budget is not None and self.budget.remaining <= ANSWER_TOKENS
+        return not self.spendable
 
     async def generate(
         self,
@@ -81,11 +94,22 @@ class Models:
         step: int = 0,
         attempt: int = 0,
         closing: bool = False,
+        tool: Tool | None = None,
     ) -> Call:
         """Generate within the budget. Only a `closing` call may spend the held-back tokens."""
         cap = self._allow(request.max_tokens, closing)
-        reply = self._model(role).generate(replace(request, max_tokens=cap, seed=self._seed))
-        return await self._record(reply, cap, role, step, attempt, request.temperature)
+        model, request = self._model(role), replace(request, max_tokens=cap, seed=self._seed)
+        reply = generate_with_tool(model, request, tool) if tool else model.generate(request)
+        return await self._record(reply, request, role, step, attempt)
+
+    async def extend(self, call: Call, max_tokens: int) -> None:
+        """Carry a cut call on, in place: it becomes what a larger cap would have given."""
+        before, more = call.completion, self._allow(max_tokens, closing=False)
+        cap = before.generated_tokens + more
+        request = replace(call.request, max_tokens=cap, written=before.tokens)
+        reply = self._model(call.role).generate(request)
+        after = await self._charge(reply, more, paid=before.generated_tokens)
+        call.completion = replace(after, cached_tokens=before.cached_tokens)
 
     async def choose(
         self,
@@ -96,9 +120,14 @@ class Models:
         step: int = 0,
         attempt: int = 0,
     ) -> Call:
-        cap = self._allow(1, closing=False)
+        request = Request(prompt, self._allow(1, closing=False))
         reply = self._model(role).choose(prompt, options)
-        return await self._record(reply, cap, role, step, attempt, 0.0)
+        return await self._record(reply, request, role, step, attempt)
+
+    async def embed(self, text: str) -> list[float]:
+        if self._embedder is None:
+            raise UserError("the strategy embeds text but names no `embedder`")
+        return await self._embedder(text)
 
     def settle(self, call: Call, outcome: str) -> None:
         """Say what became of a call. A live trace shows it at this moment."""
@@ -112,30 +141,28 @@ class Models:
         return model
 
     def _allow(self, wanted: int, closing: bool) -> int:
-        if self.budget is None:
+        if self.budget is None or (self._soft and (closing or self.spendable)):
             return wanted
-        left = self.budget.remaining - self._promised - (0 if closing else ANSWER_TOKENS)
+        left = (self.budget.remaining if closing else self.spendable) - self._promised
         if left < 1:
             raise OutOfBudget
         return min(wanted, left)
 
     async def _record(
-        self,
-        reply: Awaitable[Completion],
-        cap: int,
-        role: Role,
-        step: int,
-        attempt: int,
-        temperature: float,
+        self, reply: Awaitable[Completion], request: Request, role: Role, step: int, attempt: int
     ) -> Call:
         number = self._started
         self._started += 1
+        completion = await self._charge(reply, request.max_tokens)
+        call = self._calls[number] = Call(number, role, step, attempt, request, completion)
+        return call
+
+    async def _charge(self, reply: Awaitable[Completion], cap: int, paid: int = 0) -> Completion:
         self._promised += cap
         try:
             completion = await reply
         finally:
             self._promised -= cap
         if self.budget:
-            self.budget.consume(completion.generated_tokens)
-        call = self._calls[number] = Call(number, role, step, attempt, temperature, completion)
-        return call
+            self.budget.consume(max(0, completion.generated_tokens - paid))
+        return completion

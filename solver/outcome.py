@@ -4,12 +4,14 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
+from solver.engine.engine import compute
 from solver.errors import EngineError, ProblemError, UserError, first_line
 from solver.model import Model
 from solver.models import Call, Models
 from solver.sharing import SharedCalls
-from solver.specs import Experiment, ModelSpec
+from solver.specs import Checkpoint, Experiment, ModelSpec
 from solver.strategies import Solution
 
 
@@ -52,7 +54,9 @@ async def solve(
     models = Models(
         decomposer,
         evaluator,
+        embedder=partial(_embed, experiment.embedder) if experiment.embedder else None,
         budget=experiment.budget,
+        soft_budget=experiment.soft_budget,
         seed=experiment.seed,
         on_settled=on_settled,
     )
@@ -65,3 +69,12 @@ async def solve(
         kind = "" if isinstance(error, ProblemError) else f"{type(error).__name__}: "
         return Outcome.failed(kind + first_line(error), models.calls, time.perf_counter() - start)
     return Outcome(solution, models.calls, time.perf_counter() - start)
+
+
+async def _embed(checkpoint: Checkpoint, text: str) -> list[float]:
+    def embed_here() -> list[float]:
+        from solver.embedding import embed  # imports torch
+
+        return embed(text, checkpoint.name, checkpoint.revision)
+
+    return await compute(embed_here)

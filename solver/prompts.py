@@ -1,14 +1,24 @@
 """Every prompt. Fixed text comes first and prompts grow by appending, so their KV is reused."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from solver.calculator.arithmetic import calculate
 from solver.model import Message, Prompt
 
 # "few-shot" suits untrained models; "published" is what Dual-Track's adapters are trained on.
 StepFormat = Literal["few-shot", "published"]
+ScoreFormat = Literal["few-shot", "zero-shot"]
+# The settings that a role's adapter brings with it, for the strategies that have them.
+TRAINED_FORMATS = {
+    "decomposer": {"step_format": "published", "gadget_format": "zero-shot"},
+    "evaluator": {"score_format": "zero-shot"},
+}
+CRITERIA = {"simple": ("Score",), "detailed": ("Relevance", "Correctness", "Clarity")}
 
 ANSWER_LABEL = "FINAL_ANSWER:"
+RESULT_LABEL = "Final result is <result>"
 
 
 class Rejection(NamedTuple):
@@ -58,6 +68,10 @@ _EXAMPLES = (
 )
 
 _COT_TASK = "Solve the math problem step by step, and finish with FINAL_ANSWER: and the number."
+_GADGET_TASK = (
+    "Solve the math problem step by step. Use the calculator gadget for every calculation, "
+    "and finish with the number between <result> and </result>."
+)
 _STEP_TASK = (
     "Solve the math problem one step at a time. Write each step on its own line after STEP: "
     "and finish with FINAL_ANSWER: and the number."
@@ -71,6 +85,15 @@ def chain_of_thought(question: str) -> Prompt:
 def close_chain(question: str, chain: str) -> Prompt:
     """Ask for the answer that an unfinished or unmarked chain leads to."""
     return Prompt(chain_of_thought(question).messages, f"{chain}\n{ANSWER_LABEL}".lstrip())
+
+
+def with_gadgets(question: str, few_shot: bool) -> Prompt:
+    """The last message is the bare question, which is all that a Calcformer is given."""
+    return Prompt((*(_GADGET_SHOTS if few_shot else ()), Message("user", question)))
+
+
+def gadget_call(expression: str) -> str:
+    return f'<gadget id="calculator">{expression}</gadget><output>{calculate(expression)}</output>'
 
 
 def published_message(question: str, steps: Sequence[str]) -> str:
@@ -94,19 +117,32 @@ def close_steps(question: str, steps: Sequence[str], layout: StepFormat) -> Prom
     return Prompt(prompt.messages, prompt.prefix + ANSWER_LABEL)
 
 
-def score_step(question: str, steps: Sequence[str], candidate: str, top_score: int) -> Prompt:
-    """The next token is the score. The candidate stands where it will stand once accepted."""
-    messages = [Message("system", _rubric(top_score))]
-    for example, accepted, step, is_right, feedback in _VERDICTS:
+def score_step(
+    question: str,
+    steps: Sequence[str],
+    candidate: str,
+    top_score: int,
+    criteria: tuple[str, ...] = CRITERIA["simple"],
+    layout: ScoreFormat = "few-shot",
+) -> Prompt:
+    """The next token is the first score. The candidate stands where it will once accepted."""
+    messages = [Message("system", _rubric(top_score, criteria))]
+    for example, accepted, step, is_right, feedback in _VERDICTS if layout == "few-shot" else ():
+        scores = "".join(
+            f"{name}: {top_score if is_right or name in ('Relevance', 'Clarity') else 1}\n"
+            for name in criteria
+        )
         messages += [
             _work_so_far(example.question, [*example.steps[:accepted], step]),
-            Message("assistant", f"Score: {top_score if is_right else 1}\nFeedback: {feedback}"),
+            Message("assistant", f"{scores}Feedback: {feedback}"),
         ]
-    return Prompt((*messages, _work_so_far(question, [*steps, candidate])), "Score: ")
+    return Prompt((*messages, _work_so_far(question, [*steps, candidate])), f"{criteria[0]}: ")
 
 
-def explain_score(scoring: Prompt, score: str) -> Prompt:
-    return Prompt(scoring.messages, f"{scoring.prefix}{score}\nFeedback:")
+def after_score(scoring: Prompt, score: str, following: str) -> Prompt:
+    """Ask for the next criterion's score, or for "Feedback"."""
+    space = "" if following == "Feedback" else " "
+    return Prompt(scoring.messages, f"{scoring.prefix}{score}\n{following}:{space}")
 
 
 def _lines(steps: Sequence[str], label: str = "STEP: ") -> str:
@@ -117,13 +153,14 @@ def _work_so_far(question: str, steps: Sequence[str]) -> Message:
     return Message("user", f"Problem: {question}\n{_lines(steps)}".rstrip())
 
 
-def _rubric(top_score: int) -> str:
+def _rubric(top_score: int, criteria: tuple[str, ...]) -> str:
     meanings = {0: "irrelevant or nonsense", 1: "weak or wrong", 2: "partly right"}
     meanings |= {top_score - 1: "good with small flaws"} if top_score > 3 else {}
     meanings[top_score] = "clear and correct"
     scale = ", ".join(f"{score} {meaning}" for score, meaning in meanings.items())
+    aspects = f" for {', '.join(criteria)}" if len(criteria) > 1 else ""
     return (
-        f"You check solutions to math problems. Score only the last step: {scale}. "
+        f"You check solutions to math problems. Score only the last step{aspects}: {scale}. "
         "Then give one sentence of feedback."
     )
 
@@ -138,9 +175,21 @@ def _shots(task: str, label: str) -> tuple[Message, ...]:
     return tuple(messages)
 
 
+def _gadget_shots() -> tuple[Message, ...]:
+    """The call stands in for the calculation, so that nothing is written twice."""
+    calculation = re.compile(r"([\d.]+ [-+*/] [\d.]+) = ")
+    messages = [Message("system", _GADGET_TASK)]
+    for question, steps, answer in _EXAMPLES:
+        chain = calculation.sub(lambda found: f"{gadget_call(found[1])} ", _lines(steps, ""))
+        reply = f"{chain}{RESULT_LABEL}{answer}</result>"
+        messages += [Message("user", question), Message("assistant", reply)]
+    return tuple(messages)
+
+
 # The baseline sees the same worked examples as the methods.
 _COT_SHOTS = _shots(_COT_TASK, "")
 _STEP_SHOTS = _shots(_STEP_TASK, "STEP: ")
+_GADGET_SHOTS = _gadget_shots()
 
 # An example, how many of its steps are accepted, the next step, whether it is right, and why.
 _VERDICTS = (

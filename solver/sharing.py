@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from dataclasses import replace
 
-from solver.model import Completion, Model, Prompt, Request, reply_text
+from solver.model import Completion, Model, Prompt, Request
 
 
 class SharedCalls:
@@ -51,7 +51,8 @@ def _serve(reply: Completion, request: Request) -> Completion | None:
         return None
     return replace(
         reply,
-        text=reply_text(reply.pieces[:cap], request.stops),
+        text="".join(reply.pieces[:cap]),
+        stop="",
         finish_reason="length",
         generated_tokens=cap,
         tokens=reply.tokens[:cap],

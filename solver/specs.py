@@ -28,6 +28,7 @@ class Checkpoint:
     revision: str | None = None  # the Hub commit
     quantization: Quantization = "none"
     endpoint: str | None = None
+    encoder_decoder: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ class Experiment:
     evaluator: ModelSpec | None = None
     budget: int | None = None
     seed: int = 0
+    soft_budget: bool = False
+    embedder: Checkpoint | None = None
 
     @property
     def models(self) -> list[ModelSpec]:

@@ -15,3 +15,13 @@ def find_stop(text: str, stops: Sequence[str]) -> int | None:
     """Where the first stop string starts. Thinking and leading blank lines never stop a reply."""
     start = len(text) - len(after_thinking(text))
     return min((at for stop in stops if (at := text.find(stop, start)) >= 0), default=None)
+
+
+def braced(rest: str) -> str:
+    """What stands before the brace that closes an open one: empty if it never closes."""
+    depth = 1
+    for at, character in enumerate(rest):
+        depth += (character == "{") - (character == "}")
+        if depth == 0:
+            return rest[:at].strip()
+    return ""

@@ -60,6 +60,13 @@ class Engine:
             "the model's context": self.context_length,
             "the KV cache (see kv_cache_gb)": self.batcher.capacity,
         }
+        if sequence.source:
+            if len(sequence.source) > self.context_length:
+                raise ProblemError(
+                    f"a question of {len(sequence.source)} tokens does not fit the encoder, "
+                    f"which holds {self.context_length}"
+                )
+            return
         for name, limit in limits.items():
             if sequence.max_length > limit:
                 raise ProblemError(

@@ -24,7 +24,7 @@ def kv_heads(config: PreTrainedConfig) -> int:
 
 
 def kv_bytes_per_token(config: PreTrainedConfig, dtype: torch.dtype) -> int:
-    text = config.get_text_config()
+    text = config if config.is_encoder_decoder else config.get_text_config()
     if not hasattr(text, "num_attention_heads"):
         return 1  # purely recurrent
     dim = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads

@@ -23,7 +23,7 @@ class PlainBatcher:
         self.capacity = capacity
         self.batch_size = 32
         self.generated = 0
-        self._model = model
+        self.model = model
         self._activate = activate
         self._waiting: list[Sequence] = []
 
@@ -53,12 +53,12 @@ class PlainBatcher:
                     batch = grown
         return batch
 
+    def inputs(self, batch: list[Sequence]) -> dict[str, Tensor]:
+        tokens, mask = left_padded([sequence.tokens for sequence in batch], self.model.device)
+        return {"input_ids": tokens, "attention_mask": mask}
+
     def _generate(self, batch: list[Sequence]) -> None:
-        device = self._model.device
-        width, new_tokens = _extent(batch)
-        padding = [[0] * (width - len(sequence.tokens)) for sequence in batch]
-        tokens = [pad + sequence.tokens for pad, sequence in zip(padding, batch, strict=True)]
-        mask = [pad + [1] * (width - len(pad)) for pad in padding]
+        device, (_, new_tokens) = self.model.device, _extent(batch)
         for sequence in batch:
             sequence.computed = sequence.prompt_length
 
@@ -74,11 +74,14 @@ class PlainBatcher:
 
         self._activate(batch[0].adapter)
         with self._without_checkpoint_settings():
-            self._model.generate(
-                input_ids=torch.tensor(tokens, device=device),
-                attention_mask=torch.tensor(mask, device=device),
+            self.model.generate(
+                **self.inputs(batch),
                 generation_config=GenerationConfig(
-                    do_sample=False, max_new_tokens=new_tokens, pad_token_id=0, use_cache=True
+                    do_sample=False,
+                    max_new_tokens=new_tokens,
+                    pad_token_id=0,
+                    decoder_start_token_id=0,
+                    use_cache=True,
                 ),
                 logits_processor=LogitsProcessorList([pick]),
                 stopping_criteria=StoppingCriteriaList([finished]),
@@ -87,11 +90,19 @@ class PlainBatcher:
     @contextmanager
     def _without_checkpoint_settings(self) -> Iterator[None]:
         """`generate` fills unset options, such as a repetition penalty, from the checkpoint."""
-        own, self._model.generation_config = self._model.generation_config, GenerationConfig()
+        own, self.model.generation_config = self.model.generation_config, GenerationConfig()
         try:
             yield
         finally:
-            self._model.generation_config = own
+            self.model.generation_config = own
+
+
+def left_padded(rows: list[list[int]], device: torch.device) -> tuple[Tensor, Tensor]:
+    """The rows padded with token 0, and their attention mask."""
+    width = max(map(len, rows))
+    tokens = [[0] * (width - len(row)) + row for row in rows]
+    mask = [[0] * (width - len(row)) + [1] * len(row) for row in rows]
+    return torch.tensor(tokens, device=device), torch.tensor(mask, device=device)
 
 
 def _extent(batch: list[Sequence]) -> tuple[int, int]:

@@ -16,6 +16,8 @@ class Sequence:
     ends_with: Callable[[int], bool] = lambda token: False
     # If set, the sequence weighs these next tokens instead of generating.
     choices: tuple[int, ...] = ()
+    # An encoder-decoder's input. `tokens` are then the decoder's.
+    source: list[int] = field(default_factory=list)
 
     prompt_length: int = field(init=False)
     computed: int = field(default=0, init=False)  # prompt tokens that were not reused

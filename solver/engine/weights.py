@@ -8,9 +8,9 @@ from importlib.util import find_spec
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, BitsAndBytesConfig
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, BitsAndBytesConfig
 
-from solver.engine import memory
+from solver.engine import memory, seq2seq
 from solver.engine.engine import Batcher, Engine
 from solver.engine.fast import FastBatcher
 from solver.engine.linear import pack_linears
@@ -42,6 +42,10 @@ def pick_dtype(dtype: DType, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float16
 
 
+def _auto_class(checkpoint: Checkpoint) -> Any:
+    return AutoModelForSeq2SeqLM if checkpoint.encoder_decoder else AutoModelForCausalLM
+
+
 @dataclass(frozen=True)
 class Footprint:
     weight_bytes: int
@@ -60,9 +64,11 @@ def inspect(
             checkpoint.name, revision=checkpoint.revision, trust_remote_code=False
         )
         with torch.device("meta"):
-            model = AutoModelForCausalLM.from_config(config, trust_remote_code=False)
+            model = _auto_class(checkpoint).from_config(config, trust_remote_code=False)
     except (OSError, ValueError) as error:
         raise UserError(f"cannot run {checkpoint.name}: {first_line(error)}") from error
+    if checkpoint.encoder_decoder and config.model_type not in seq2seq.MODEL_TYPES:
+        raise UserError(f"{checkpoint.name} is an encoder-decoder, but not of the T5 family")
     quantized |= getattr(config, "quantization_config", {}).get("load_in_4bit", False)
     size = sum(
         weight.numel() * (_NF4_BYTES if quantized and ".layers." in name else dtype.itemsize)
@@ -85,6 +91,9 @@ class Weights:
     activate: Callable[[str | None], None] = lambda adapter: None
 
     def engine(self, kv_tokens: int) -> Engine:
+        if self.model.config.is_encoder_decoder:
+            limit = getattr(self.model.config, "n_positions", 512)
+            return Engine(seq2seq.Seq2SeqBatcher(self.model, kv_tokens, self.activate), limit)
         batcher: Batcher = (
             FastBatcher(self.model, kv_tokens, self.router)
             if self.fast
@@ -110,7 +119,7 @@ def load(
             bnb_4bit_compute_dtype=dtype,
         )
     try:
-        loaded: Any = AutoModelForCausalLM.from_pretrained(
+        loaded = _auto_class(checkpoint).from_pretrained(
             checkpoint.name,
             revision=checkpoint.revision,
             dtype=dtype,
@@ -138,7 +147,7 @@ def keep_nf4_in_float32(model: Any) -> None:
 
 def prepare(model: Any, adapters: Mapping[str, Adapter], fast: bool = True) -> Weights:
     """Adapt and tune a model that is ours to change."""
-    fast = fast and runs_fast(model)
+    fast = fast and not model.config.is_encoder_decoder and runs_fast(model)
     router = None
     if adapters:
         from solver.engine.adapters import activate, attach  # peft takes a second to import

@@ -25,6 +25,12 @@ class Strategy(ABC):
     roles: ClassVar[tuple[Role, ...]] = ("decomposer",)
     # False for baselines, which run on the base model when a run names an adapter.
     uses_adapters: ClassVar[bool] = True
+    runs_on_encoder_decoders: ClassVar[bool] = False
+
+    @property
+    def embedder(self) -> str | None:
+        """The sentence-embedding model behind `models.embed`, if it needs one."""
+        return None
 
     @property
     def chains(self) -> int:
@@ -45,7 +51,7 @@ async def closing_answer(models: Models, prompt: Prompt, step: int = 0) -> str:
     """Finish a prompt that ends in the answer label, with the tokens held back for it."""
     try:
         call = await models.generate(
-            Request(prompt, ANSWER_TOKENS, ("\n",)), step=step, closing=True
+            Request(prompt, ANSWER_TOKENS, ("\n", "<")), step=step, closing=True
         )
     except OutOfBudget:
         return ""

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 from solver import prompts
 from solver.grading import read_answer
-from solver.model import Request
-from solver.models import Models, OutOfBudget
+from solver.model import Prompt, Request
+from solver.models import Call, Models
 from solver.strategies.base import Solution, Strategy, closing_answer
 
 
@@ -14,7 +14,7 @@ from solver.strategies.base import Solution, Strategy, closing_answer
 class ChainOfThought(Strategy):
     max_tokens: int = 512
     temperature: float = 0.0
-    top_p: float = 1.0
+    top_p: float = 0.9
 
     uses_adapters: ClassVar[bool] = False
 
@@ -24,24 +24,39 @@ class ChainOfThought(Strategy):
         self.require("top_p", 0, 1)
 
     async def solve(self, question: str, models: Models) -> Solution:
-        request = Request(
-            prompts.chain_of_thought(question),
-            self.max_tokens,
-            temperature=self.temperature,
-            top_p=self.top_p,
-        )
-        try:
-            call = await models.generate(request)
-        except OutOfBudget:
-            chain, stop_reason = "", "budget"
-        else:
+        call = None if models.out_of_budget else await self.write(question, models)
+        if call:
             models.settle(call, "cut" if call.cut else "final")
-            chain, stop_reason = call.text, "final_answer"
-            if call.cut:
-                reached_cap = call.completion.generated_tokens == self.max_tokens
-                stop_reason = "max_tokens" if reached_cap else "budget"
-                chain = chain.rpartition("\n")[0] or chain  # half a line can hold half a number
-        output = chain = chain.strip()
+        return await self.conclude(question, models, call)
+
+    async def write(self, question: str, models: Models) -> Call:
+        return await models.generate(self.request(prompts.chain_of_thought(question)))
+
+    def request(self, prompt: Prompt) -> Request:
+        return Request(prompt, self.max_tokens, temperature=self.temperature, top_p=self.top_p)
+
+    def closing_prompt(self, question: str, chain: str) -> Prompt:
+        return prompts.close_chain(question, chain)
+
+    def reply(self, call: Call) -> str:
+        return call.text
+
+    async def conclude(self, question: str, models: Models, call: Call | None) -> Solution:
+        """A chain that was cut, or that marks no answer, is asked for one."""
+        chain, stop_reason = "", "budget"
+        if call:
+            chain = self.reply(call).strip()
+            if not call.cut:
+                stop_reason = "final_answer"
+            elif call.completion.generated_tokens == self.max_tokens:
+                stop_reason = "max_tokens"
+            if call.cut:  # half a line can hold half a number
+                chain = chain.rpartition("\n")[0] or chain
+        output = chain
         if stop_reason != "final_answer" or read_answer(chain).source in ("last_number", "none"):
-            output += "\n" + await closing_answer(models, prompts.close_chain(question, chain))
-        return Solution(output, [line for line in chain.splitlines() if line.strip()], stop_reason)
+            output += "\n" + await closing_answer(models, self.closing_prompt(question, chain))
+        return Solution(output.strip(), lines(chain), stop_reason)
+
+
+def lines(chain: str) -> list[str]:
+    return [line.strip() for line in chain.splitlines() if line.strip()]

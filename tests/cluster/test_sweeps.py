@@ -60,7 +60,7 @@ def test_changed_inputs_are_refused_by_name(cluster, tmp_path, monkeypatch):
     refused("back end was fast, now plain", engine="plain")
     refused("problem 0 has another question", data="sample")
     with monkeypatch.context() as patch:
-        patch.setattr("solver.prompts._rubric", lambda top_score: "Score it.")
+        patch.setattr("solver.prompts._rubric", lambda *scale: "Score it.")
         refused("prompts was")
     monkeypatch.setattr("jobs.resume.version", lambda package: "99.0")
     pd.testing.assert_frame_equal(evaluate(**options), before)

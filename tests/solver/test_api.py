@@ -50,5 +50,5 @@ def test_a_real_model_gives_steps_evaluations_and_verdicts(smol_folder):
             1,
             0,
         )
-        assert evaluation["scores"]["score"] in range(5)
+        assert evaluation["scores"]["Raw_Score"] in range(5)
         assert result["correct"] == (result["final_answer"] == result["ground_truth"])

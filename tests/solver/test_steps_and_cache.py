@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from solver import RejectionCache, TokenBudget
+from solver import EmbeddingRejectionCache, RejectionCache, TokenBudget
 from solver.steps import read_candidate
 from solver.text import find_stop
 
@@ -73,3 +73,11 @@ def test_a_budget_counts_down_to_zero(limit, charges):
 def test_a_budget_of_zero_is_refused():
     with pytest.raises(ValueError, match="at least 1"):
         TokenBudget(0)
+
+
+def test_the_embedding_cache_matches_paraphrases_only():
+    cache = EmbeddingRejectionCache()
+    assert not cache.is_duplicate("Anything.")
+    cache.add("STEP: She sells 9 eggs for $2 each, making $18.")
+    assert cache.is_duplicate("She sells 9 eggs at $2 each and makes $18.")
+    assert not cache.is_duplicate("The train covers 60 miles in an hour.")

@@ -4,14 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from solver.model import Completion, Prompt, Request
+from solver.model import Completion, Prompt, Request, until_stop
 from solver.models import Models, OutOfBudget
 from solver.strategies import STRATEGIES
 from tests.scripted import Scripted, play
 
 FRAGMENTS = ["STEP:", "FINAL_ANSWER:", "\n", " ", "<think>", "</think>", "1+1=2", "7", "so"]
+FRAGMENTS += ["<<", "2*3=", "1+1=3", "<gadget>1/0</gadget>", "</result>"]
 TEXTS = st.lists(st.sampled_from(FRAGMENTS) | st.text(max_size=3), max_size=5).map("".join)
-MAX_CALLS = 1000
+MAX_CALLS = 25_000  # MCTS with a pause after every token
 
 
 class Adversary:
@@ -31,7 +32,8 @@ class Adversary:
         assert request.max_tokens > len(request.written)
         await asyncio.sleep(0)
         reason = "length" if tokens > request.max_tokens else "stop"
-        return Completion("", text, reason, 1, min(tokens, request.max_tokens))
+        text, stop = until_stop([text], request.stops if reason == "stop" else ())
+        return Completion("", text, reason, 1, min(tokens, request.max_tokens), stop=stop)
 
     async def choose(self, prompt, options):
         return await Scripted(self.next_reply()[1] % len(options)).choose(prompt, options)
