@@ -42,7 +42,7 @@ def is_true(left: str, right: str) -> bool | None:
     except CalculatorError:
         return None
     # "1/4 * 100 = 25%" and "10% + 5% = 15" are how people write it.
-    scales = [1, 100, Fraction(1, 100)] if "%" in left + right else [1]
+    scales = [Fraction(100) ** power for power in ((0, 1, -1) if "%" in left + right else (0,))]
     written = re.fullmatch(r"[-$€£ ]*[\d,_]*(?:\.(\d+))?(%?) *", right)
     unit = Fraction(1, 10 ** (len(written[1] or "") + 2 * len(written[2]))) if written else 0
     return any(_rounds_to(value * scale, stated, unit) for scale in scales)

@@ -15,7 +15,7 @@ _REPEAT = Flaw(
 )
 _CACHE_HIT = Flaw("cache_hit", "That step was rejected before. Write a different one.")
 # When attempts run out, one of these is still better than no step. Any scored one beats them.
-_LAST_RESORTS = {"cache_hit": -1, "false_arithmetic": -2}
+_LAST_RESORTS = {"cache_hit": -1.0, "false_arithmetic": -2.0}
 
 
 @dataclass(frozen=True)
