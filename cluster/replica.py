@@ -1,5 +1,6 @@
 """The actor that pins a GPU, or a share of the CPUs, and runs whole problems on its models."""
 
+import asyncio
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -58,6 +59,7 @@ class Replica:
         gpus = "+".join(f"gpu{index}" for index in ray.get_gpu_ids())
         self._name = f"{number}@{self._node}/{gpus or 'cpu'}"
         self._host: Host | None = None
+        self._loading = asyncio.Lock()
 
     async def check(self, phases: list[list[str]]) -> Report:
         """Everything that can be known before weights load."""
@@ -75,9 +77,11 @@ class Replica:
 
     async def load(self, names: list[str]) -> int | None:
         """Load what these experiments need. Returns the size of the KV cache in tokens."""
-        with self._naming_the_node():
-            await self.host.load(self._checkpoints(names, self._duty), self._on_my_device(names))
-        return self.host.kv_tokens
+        mine, together = self._checkpoints(names, self._duty), self._on_my_device(names)
+        async with self._loading:  # the next phase can begin while a late replica still loads
+            with self._naming_the_node():
+                await self.host.load(mine, together)
+            return self.host.kv_tokens
 
     async def solve(self, question: str, names: list[str]) -> list[Record]:
         experiments = [self._experiments[name] for name in names]

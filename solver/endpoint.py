@@ -12,7 +12,7 @@ from typing import Any
 import openai
 
 from solver.chat import Chat
-from solver.errors import ProblemError, UserError, first_line
+from solver.errors import ProblemError, UserError
 from solver.model import Completion, Message, Model, Prompt, Request, until_stop
 from solver.specs import Checkpoint, Runtime
 from solver.text import after_thinking
@@ -93,7 +93,7 @@ class Endpoint:
         except (openai.AuthenticationError, openai.PermissionDeniedError):
             raise UserError(f"{self.url} refused access; check {KEY_VARIABLE}") from None
         except openai.APIError as error:
-            cause = first_line(error)
+            cause = " ".join(f"{error.message} {error.body or ''}".split())
             cause = cause.replace(self._key, "***") if self._key else cause  # servers echo headers
             raise ProblemError(f"{self.url}{path}: {cause[:300]}") from None
 

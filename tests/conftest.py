@@ -5,8 +5,6 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests import tiny
-
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -18,8 +16,16 @@ os.environ |= {
     "AWS_DEFAULT_REGION": "us-east-1",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "OMP_WAIT_POLICY": "PASSIVE",  # tests run side by side, and spinning threads starve each other
 }
 os.environ.pop("RAY_ADDRESS", None)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes the tests that share a Ray cluster, and the other all the rest."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(str(item.nodeid.startswith("tests/cluster/"))))
 
 
 @pytest.fixture(scope="session")
@@ -42,6 +48,8 @@ def public_rows(public_data):
 
 @pytest.fixture(scope="session")
 def tiny_folder(tmp_path_factory):
+    from tests import tiny  # after the variables above are set, since it imports torch
+
     return tiny.save_model(tmp_path_factory.mktemp("models") / "tiny")
 
 

@@ -58,7 +58,7 @@ def test_changed_inputs_are_refused_by_name(cluster, tmp_path, monkeypatch):
     refused("setting temperature was 1.0, now 0.5", temperature=0.5)
     refused("dtype was float32, now bfloat16", dtype="bfloat16")
     refused("back end was fast, now plain", engine="plain")
-    refused("problem 0 has another question", data="sample")
+    refused("problem [01] has another question", data="sample")
     with monkeypatch.context() as patch:
         patch.setattr("solver.prompts._rubric", lambda *scale: "Score it.")
         refused("prompts was")

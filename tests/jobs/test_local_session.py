@@ -67,5 +67,5 @@ def test_evaluate_works_in_a_running_loop_and_every_replica_has_the_adapter(tiny
     assert (len(two), one["replica"].nunique(), two["replica"].nunique()) == (10, 1, 2)
     runs.assert_same(tmp_path / "1", tmp_path / "2")
     outputs = two.pivot(index="problem_id", columns="experiment", values="output")
-    assert (outputs["base"] != outputs["tuned"]).all()
+    assert (outputs["base-b40"] != outputs["tuned-b40"]).all()
     assert (ray.is_initialized(), os.environ["HOME"]) == (False, home)
