@@ -1,13 +1,18 @@
 """What every strategy is, and the closing answer that they all share."""
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from solver.errors import UserError
 from solver.model import Prompt, Request
-from solver.models import ANSWER_TOKENS, Models, OutOfBudget, Role
+from solver.models import Models, OutOfBudget, Role
 from solver.prompts import ANSWER_LABEL
+
+# Room for a model that works its answer out on the answer line.
+_CLOSING_TOKENS = 40
+_CALCULATION = re.compile(r"\d ?[-+*×=]")
 
 
 @dataclass(frozen=True)
@@ -48,12 +53,13 @@ class Strategy(ABC):
 
 
 async def closing_answer(models: Models, prompt: Prompt, step: int = 0) -> str:
-    """Finish a prompt that ends in the answer label, with the tokens held back for it."""
+    """Finish a prompt that ends in the answer label, if need be with the held-back tokens."""
+    request = Request(prompt, _CLOSING_TOKENS, ("\n", "<"))
     try:
-        call = await models.generate(
-            Request(prompt, ANSWER_TOKENS, ("\n", "<")), step=step, closing=True
-        )
+        call = await models.generate(request, step=step, closing=True)
     except OutOfBudget:
         return ""
     models.settle(call, "closing")
+    if call.cut and _CALCULATION.search(call.text):
+        return ""  # half a sum is no answer; the last result before it is a better one
     return f"{ANSWER_LABEL} {call.text.strip()}"

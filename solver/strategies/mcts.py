@@ -53,9 +53,12 @@ class TreeSearch(ScoresSteps):
     async def _simulate(self, question: str, models: Models, node: Node) -> Node:
         """Greedy steps. They stay in the tree, so an answer that they reach is not lost."""
         for _ in range(self.rollout_depth):
+            while node.greedy:  # simulated before, so there is nothing to pay for again
+                node = node.greedy
             if node.expanded or not (following := await self._grow(question, models, node, 1, 0)):
                 break
-            node = following[0]
+            node.greedy = following[0]
+            node = node.greedy
         return node
 
     async def _grow(

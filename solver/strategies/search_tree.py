@@ -15,6 +15,7 @@ class Node:
     parent: "Node | None" = None
     value: float = 0.0  # the Evaluator's expected score, from 0 to 1
     children: dict[str, "Node"] = field(default_factory=dict)  # by fingerprint
+    greedy: "Node | None" = None  # the child that a simulation went on to
     expanded: bool = False
     visits: int = 0
     reward: float = 0.0

@@ -84,6 +84,11 @@ def test_the_published_format_is_the_authors_message():
     assert prompt.messages == (("user", expected),)
 
 
+def test_a_closing_answer_cut_in_mid_sum_gives_way_to_the_last_result():
+    decomposer = Scripted("2+3=5", " + ".join(["1"] * 30))
+    assert grade(play(Stepwise(max_steps=1), decomposer)[0].output, "5")
+
+
 def test_feedback_always_is_written_for_accepted_steps_too():
     _, calls = play(DualTrack(feedback="always"), Scripted("1", DONE), Scripted(4, "Well done."))
     assert (calls[0].outcome, calls[0].feedback) == ("accepted", "Well done.")

@@ -61,3 +61,11 @@ def test_a_simulation_goes_no_deeper_than_its_limit_and_the_search_still_answers
 def test_it_answers_from_what_it_has_when_the_budget_ends():
     solution, _ = play(TreeSearch(), Tree(), Tree(), budget=35)
     assert (solution.steps, solution.stop_reason) == (["lure 1", "drift 3"], "budget")
+
+
+def test_a_simulated_step_is_paid_for_once():
+    _, calls = play(TreeSearch(), Tree(), Tree())
+    greedy = [
+        call.request.prompt for call in calls if call.request.stops and not call.request.temperature
+    ]
+    assert len(greedy) == len(set(greedy)) > 3
