@@ -38,7 +38,7 @@ _WORDS = "she he buys sells each total more than apples hours dollars how many o
 class Sleeper:
     """Stands in for a host and its model. Its calls and their text have a real run's size."""
 
-    device, dtype, generated = "cpu", "float32", 0
+    device, dtype, generated, awaiting_server = "cpu", "float32", 0, False
 
     def __init__(self, seconds: float, room: int, start: float, *arguments: object) -> None:
         self.models = {_SPEC: self}

@@ -64,7 +64,7 @@ class Backlog:
                 continue
             task.max_batch = max(1, len(batch) // _SHRINK)
             if len(batch) == 1:
-                self._queue.extend(replace(task, experiments=(each,)) for each in task.experiments)
+                self._queue.extendleft(replace(task, experiments=(e,)) for e in task.experiments)
             else:
                 self._queue.append(task)
         return []

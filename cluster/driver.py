@@ -19,7 +19,7 @@ from cluster.handle import Handle
 from cluster.interrupts import deferred_interrupts
 from cluster.phases import Phase, plan_phases
 from cluster.placement import Placement, Slot
-from cluster.replica import Job, Report
+from cluster.replica import Job, Pulse, Report
 from cluster.rows import Record, record
 from cluster.writer import Writer
 from solver.errors import UserError, first_line
@@ -33,11 +33,12 @@ _QUIET_WAIT_SECONDS = 20.0
 # Past these, the fault lies with neither a node nor a problem.
 _MAX_FAILED_STARTS = 3
 _MAX_DEATHS_IN_A_ROW = 25
+_MAX_BLAMED_IN_A_ROW = 10
 
 
 @dataclass(frozen=True)
 class Timeouts:
-    start: float  # seconds without any replica placed
+    start: float  # seconds for a first replica to be placed, and for each to load
     hang: float  # seconds in which a busy replica generates nothing
 
 
@@ -76,6 +77,7 @@ class Driver:
         self._phases: list[Phase] = []
         self._backlog = Backlog([])
         self._generated = self._failed_starts = self._deaths_in_a_row = 0
+        self._blamed_in_a_row: set[str] = set()
         self._unplaced_since = time.monotonic()
         self._said_waiting = False
 
@@ -126,6 +128,7 @@ class Driver:
             del handle.tasks[task]
             handle.last_progress = time.monotonic()
             self._deaths_in_a_row = 0
+            self._blamed_in_a_row.clear()
             for each in records:
                 self._writer.add(task.problem, each)
 
@@ -138,6 +141,8 @@ class Driver:
         for handle in list(self._handles):
             if handle.placed and now - handle.last_progress > self._timeouts.hang:
                 self._bury(handle, f"it made no progress for {self._timeouts.hang:g} s")
+            elif not handle.room and now - handle.loading_since > self._timeouts.start:
+                self._bury(handle, f"it did not load in {self._timeouts.start:g} s (start_timeout)")
             elif not handle.awaiting_pulse:
                 self._pulse(handle)
         self._staff()
@@ -194,12 +199,14 @@ class Driver:
             handle.room = phase.room(min(local)) if local else self._runtime.endpoint_concurrency
             log.info("Replica %s is ready for %d problems at once", handle.name, handle.room)
 
-        phase, handle.room = self._phases[0], 0
+        phase, handle.room, handle.loading_since = self._phases[0], 0, time.monotonic()
         self._when_all(handle, "load", phase.names, loaded)
 
     def _pulse(self, handle: Handle) -> None:
-        def beat(generated: int) -> None:
-            if generated != handle.generated or not handle.tasks:
+        def beat(pulse: Pulse) -> None:
+            generated = pulse.generated
+            handle.loading_since = min(handle.loading_since, time.monotonic())
+            if generated != handle.generated or pulse.awaiting_server or not handle.tasks:
                 handle.last_progress = time.monotonic()
             self._generated += max(0, generated - handle.generated)
             handle.generated, handle.placed, handle.awaiting_pulse = generated, True, False
@@ -214,10 +221,13 @@ class Driver:
         self._failed_starts += not handle.room and not any(each.room for each in self._handles)
         if self._failed_starts >= _MAX_FAILED_STARTS + len(self._handles):
             raise UserError(f"replicas keep dying before they are ready: {cause}")
-        if self._deaths_in_a_row >= _MAX_DEATHS_IN_A_ROW + len(self._handles):
+        too_many_deaths = self._deaths_in_a_row >= _MAX_DEATHS_IN_A_ROW + len(self._handles)
+        if too_many_deaths or len(self._blamed_in_a_row) >= _MAX_BLAMED_IN_A_ROW:
             raise UserError(f"replicas keep dying without finishing a problem: {cause}")
         log.warning("Lost replica %s with %d problem(s): %s", handle.name, len(handle.tasks), cause)
         for task in self._backlog.put_back(list(handle.tasks)):
+            self._deaths_in_a_row = 0
+            self._blamed_in_a_row.add(task.problem.id)
             failure = Outcome.failed(f"it keeps killing its replica: {cause}")
             self._writer.add(task.problem, record(task.experiments[0], failure, handle.name))
 

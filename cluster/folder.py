@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import pyarrow as pa
 from pyarrow import fs
@@ -68,7 +67,7 @@ class Folder:
             yield
         except (OSError, pa.ArrowException) as error:
             cause = first_line(error)
-            if isinstance(error, pa.ArrowInvalid) and "://" in cause:
+            if verb == "open" and "://" in self.location and isinstance(error, pa.ArrowInvalid):
                 cause = "not a URI that pyarrow supports"  # its message repeats any password
             raise UserError(f"cannot {verb} {self.location}: {cause}") from error
 
@@ -77,5 +76,7 @@ def without_secrets(location: str) -> str:
     """A URI may carry a key as its user and password."""
     if "://" not in location:
         return location
-    parts = urlsplit(location)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    scheme, _, rest = location.partition("://")
+    # Not urlsplit: a secret key may hold an unescaped slash.
+    has_password = ":" in rest.partition("@")[0] and "@" in rest
+    return f"{scheme}://{(rest.rpartition('@')[2] if has_password else rest).partition('?')[0]}"

@@ -22,6 +22,7 @@ class Handle:
         self.name = str(number)
         self.placed = False  # it has answered, so Ray has found room for it
         self.checked = False
+        self.loading_since = float("inf")
         self.room = 0  # how many tasks it may hold; 0 until its models are loaded
         self.tasks: dict[Task, None] = {}
         self.generated = 0

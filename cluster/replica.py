@@ -48,6 +48,12 @@ class Report:
     dtype: str
 
 
+@dataclass(frozen=True)
+class Pulse:
+    generated: int  # tokens so far
+    awaiting_server: bool  # which is no hang, since those requests time out by themselves
+
+
 class Replica:
     def __init__(self, job: Job, slot: Slot, number: int, duty: Duty, partner: Any = None) -> None:
         self._job = job
@@ -98,10 +104,11 @@ class Replica:
     async def choose(self, spec: ModelSpec, prompt: Prompt, options: tuple[str, ...]) -> Completion:
         return await self.host.models[spec].choose(prompt, options)
 
-    async def pulse(self) -> int:
-        """Tokens generated so far: the sign of life, and of progress."""
-        own = self._host.generated if self._host else 0
-        return own + (int(await self._partner.pulse.remote()) if self._partner else 0)
+    async def pulse(self) -> Pulse:
+        pulses = [Pulse(self._host.generated, self._host.awaiting_server)] if self._host else []
+        if self._partner:
+            pulses.append(await self._partner.pulse.remote())
+        return Pulse(sum(p.generated for p in pulses), any(p.awaiting_server for p in pulses))
 
     @property
     def host(self) -> "Host":

@@ -20,11 +20,12 @@ def record(experiment: Experiment, outcome: Outcome, replica: str) -> Record:
     proposals = [call for call in calls if call["role"] == "decomposer"]
     generated = sum(call["generated_tokens"] for call in calls)
     proposed = sum(call["generated_tokens"] for call in proposals)
+    checkpoint = experiment.decomposer.checkpoint
     result = {
         "experiment": experiment.name,
         "method": experiment.method,
         "strategy": experiment.strategy_name,
-        "model": experiment.decomposer.checkpoint.name,
+        "model": checkpoint.served or checkpoint.name,
         "budget": experiment.budget,
         "seed": experiment.seed,
         "output": outcome.solution.output,

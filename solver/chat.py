@@ -25,8 +25,8 @@ class Chat:
             system, user, *rest = messages
             messages = (Message("user", f"{system.content}\n\n{user.content}"), *rest)
         text = self._apply_template(messages)
-        if prompt.prefix and text.rstrip().endswith(THINK_OPEN):
-            text += f"{THINK_CLOSE}\n\n"  # the prefix belongs to the reply, not to the thinking
+        if text.rstrip().endswith(THINK_OPEN):
+            text += f"{THINK_CLOSE}\n\n"  # such a template starts every reply inside the thinking
         return text + prompt.prefix
 
     def tokenize(self, prompt: Prompt) -> tuple[str, list[int], list[int]]:

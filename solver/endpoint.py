@@ -39,26 +39,33 @@ class Endpoint:
     """One server. The client retries 429s, 5xxs and time-outs with back-off."""
 
     def __init__(self, checkpoint: Checkpoint, runtime: Runtime) -> None:
-        self.generated = 0
+        self.generated = self.open_requests = 0
         self.gives_logprobs = True
         self.url = str(checkpoint.endpoint).rstrip("/").removesuffix("/v1")
         self._name = checkpoint.name
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         self._turns = asyncio.Semaphore(runtime.endpoint_concurrency)
-        self._client = openai.AsyncOpenAI(
-            base_url=self.url,
-            api_key=self._key or "none",
-            max_retries=runtime.endpoint_retries,
-            timeout=runtime.endpoint_timeout,
-        )
+        # The client would send OPENAI_CUSTOM_HEADERS and the like to any server.
+        hidden = {key: os.environ.pop(key) for key in list(os.environ) if key.startswith("OPENAI_")}
+        try:
+            self._client = openai.AsyncOpenAI(
+                base_url=self.url,
+                api_key=self._key or "none",
+                max_retries=runtime.endpoint_retries,
+                timeout=runtime.endpoint_timeout,
+            )
+        finally:
+            os.environ.update(hidden)
+
+    async def served_name(self) -> str:
+        return str((await self._look_once())["id"])
 
     async def identity(self) -> str:
         """What the server says it runs. Its address may change between a run and its resume."""
-        with self._at_start():
-            async with self._client:
-                base, _ = await self._served()
-            facts = (base.get("owned_by"), base.get("root") or base["id"])
-            return " ".join(map(str, filter(None, (*facts, (base.get("meta") or {}).get("size")))))
+        base = await self._look_once()
+        size = (base.get("meta") or {}).get("size")
+        facts = base.get("owned_by"), base.get("root") or base["id"], size
+        return " ".join(map(str, filter(None, facts)))
 
     async def model(self, chat: Chat, adapter: str | None) -> Model:
         """Find out how this server wants the model and the adapter named."""
@@ -85,6 +92,7 @@ class Endpoint:
             raise ProblemError(f"{self.url} sent no choice or no token counts") from None
 
     async def _call(self, path: str, body: dict[str, Any] | None = None) -> Any:
+        self.open_requests += 1
         try:
             async with self._turns:
                 if body is None:
@@ -96,6 +104,8 @@ class Endpoint:
             cause = " ".join(f"{error.message} {error.body or ''}".split())
             cause = cause.replace(self._key, "***") if self._key else cause  # servers echo headers
             raise ProblemError(f"{self.url}{path}: {cause[:300]}") from None
+        finally:
+            self.open_requests -= 1
 
     @contextmanager
     def _at_start(self) -> Iterator[None]:
@@ -106,6 +116,11 @@ class Endpoint:
             raise UserError(str(error)) from None
         except (LookupError, TypeError):
             raise UserError(f"{self.url} does not answer like an OpenAI-compatible API") from None
+
+    async def _look_once(self) -> dict[str, Any]:
+        with self._at_start():
+            async with self._client:
+                return (await self._served())[0]
 
     async def _served(self) -> tuple[dict[str, Any], list[str]]:
         """The server's entry for our model, and the names of all that it lists."""

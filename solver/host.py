@@ -68,6 +68,10 @@ class Host:
         return sum(counters) + sum(endpoint.generated for endpoint in self._endpoints.values())
 
     @property
+    def awaiting_server(self) -> bool:
+        return any(endpoint.open_requests for endpoint in self._endpoints.values())
+
+    @property
     def kv_tokens(self) -> int | None:
         """The smallest KV cache held here, if there is any."""
         return min((engine.batcher.capacity for engine in self._engines.values()), default=None)
@@ -90,10 +94,10 @@ class Host:
     async def load(self, mine: Sequence[Checkpoint], together: Sequence[Checkpoint]) -> None:
         """Hold exactly `mine`. `together` adds what a partner holds on the same device."""
         self.models, self._engines, self._endpoints = {}, {}, {}
-        if dropped := self._weights.keys() - set(mine):
-            for checkpoint in dropped:
-                del self._weights[checkpoint]
+        if self._weights:
+            self._weights = {key: held for key, held in self._weights.items() if key in mine}
             gc.collect()
+            torch.cuda.empty_cache()  # a partner on this GPU may need the room
         for checkpoint in mine:
             chat = await compute(partial(load_chat, checkpoint))
             specs = [spec for spec in self._specs if spec.checkpoint == checkpoint]

@@ -1,5 +1,6 @@
 """What a strategy is handed: the two models, behind a budget and a transcript."""
 
+import asyncio
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
@@ -77,10 +78,14 @@ class Models:
 
     @property
     def spendable(self) -> int:
-        """Tokens left before the closing answer. Parallel calls should share them out first."""
+        """Tokens left before the closing answer."""
         if self.budget is None:
             return sys.maxsize
         return max(0, self.budget.remaining - (0 if self._soft else ANSWER_TOKENS))
+
+    def share(self, calls: int) -> int:
+        """The cap for each of so many parallel calls. A soft budget shortens none."""
+        return sys.maxsize if self._soft and self.spendable else self.spendable // calls
 
     @property
     def out_of_budget(self) -> bool:
@@ -160,6 +165,7 @@ class Models:
     async def _charge(self, reply: Awaitable[Completion], cap: int, paid: int = 0) -> Completion:
         self._promised += cap
         try:
+            await asyncio.sleep(0)  # parallel calls all start before a shared reply is charged
             completion = await reply
         finally:
             self._promised -= cap

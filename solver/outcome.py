@@ -63,6 +63,8 @@ async def solve(
     start = time.perf_counter()
     try:
         solution = await experiment.strategy.solve(question, models)
+        if not isinstance(solution, Solution):
+            raise TypeError(f"solve must return a Solution, not {type(solution).__name__}")
     except (EngineError, UserError):
         raise
     except Exception as error:

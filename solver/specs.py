@@ -29,6 +29,7 @@ class Checkpoint:
     quantization: Quantization = "none"
     endpoint: str | None = None
     encoder_decoder: bool = False
+    served: str | None = None  # what the endpoint calls it, which is what results should say
 
 
 @dataclass(frozen=True)

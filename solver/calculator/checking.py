@@ -1,5 +1,6 @@
 """Find false arithmetic in a step. Whatever cannot be read with certainty is left alone."""
 
+import math
 import re
 from collections.abc import Iterator
 from fractions import Fraction
@@ -14,6 +15,7 @@ _OPERATOR = r"[-+*/×÷·^−–]|(?<![A-Za-z])[xX](?= ?[$(]?[\d.])"
 _PIECE = rf"(?>{UNSIGNED})|{_OPERATOR}|[$€£()% ]"
 _EQUATION = re.compile(rf"(?:{_PIECE}|=)++")
 _OVER_A_FRACTION = re.compile(r"/ \d+/\d")  # "3 / 1/4" means 12 to its writer
+_PERCENT_CHANGE = re.compile(r"[\d)] *[-+−–] *[\d.]+% *(?:$|[-+)])")  # "$80 - 25%" means $60
 _HAS_OPERATOR = re.compile(rf"[\d)%] *(?:{_OPERATOR}|\()")
 # Next to these, what looks like a whole side is only part of one: "half of 8 + 2", "= 3 dozen".
 _GOES_ON_BEFORE = re.compile(
@@ -37,6 +39,8 @@ def false_arithmetic(step: str) -> str | None:
 
 def is_true(left: str, right: str) -> bool | None:
     """None if a side is not arithmetic. A plain number on the right may be honestly rounded."""
+    if _PERCENT_CHANGE.search(left):
+        return None
     try:
         value, stated = evaluate(left), evaluate(right)
     except CalculatorError:
@@ -45,6 +49,8 @@ def is_true(left: str, right: str) -> bool | None:
     scales = [Fraction(100) ** power for power in ((0, 1, -1) if "%" in left + right else (0,))]
     written = re.fullmatch(r"[-$€£ ]*[\d,_]*(?:\.(\d+))?(%?) *", right)
     unit = Fraction(1, 10 ** (len(written[1] or "") + 2 * len(written[2]))) if written else 0
+    if re.search("[/÷]", left) and stated == math.ceil(value):
+        return True  # 17 / 5 = 4 buses
     return any(_rounds_to(value * scale, stated, unit) for scale in scales)
 
 

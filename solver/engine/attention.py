@@ -39,7 +39,9 @@ class PackedAttention:
         for chunk in chunks:
             slots, count = np.array(chunk.slots), len(chunk.writes)
             if count > _SHORT_CHUNK:
-                self._parts.append((slice(start, start + count), _Block(slots, count, pool, dtype)))
+                self._parts.append(
+                    (slice(start, start + count), _Block(slots, count, pool, heads, dtype))
+                )
             else:
                 singles += [(start + i, slots[: at + 1]) for i, at in enumerate(chunk.positions)]
             start += count
@@ -78,8 +80,13 @@ class PackedAttention:
 class _Block:
     """Consecutive queries of one sequence."""
 
-    def __init__(self, slots: Slots, count: int, pool: KVPool, dtype: torch.dtype) -> None:
+    def __init__(
+        self, slots: Slots, count: int, pool: KVPool, heads: int, dtype: torch.dtype
+    ) -> None:
         self._rows = pool.rows(torch.from_numpy(slots)[None])
+        if not reads_in_place(pool.device, dtype):
+            # CUDA's kernel for masked attention wants a KV head for each query head.
+            self._rows = self._rows.repeat_interleave(heads // pool.kv_heads, 1)
         future = torch.full((count, len(slots)), -torch.inf, dtype=dtype, device=pool.device)
         self._mask = future.triu_(len(slots) - count + 1)
 
@@ -90,7 +97,7 @@ class _Block:
             gather(values, self._rows),
             self._mask,
             scale=scale,
-            enable_gqa=True,
+            enable_gqa=self._rows.shape[1] != query.shape[1],
         )
         return output[0].transpose(0, 1)
 

@@ -42,7 +42,28 @@ class Engine:
         self._failure: EngineError | None = None
 
     async def run(self, sequence: Sequence) -> None:
-        self._check_length(sequence)
+        """Fails only if the reply really outgrows the context, whatever its cap."""
+        limit, holder = min(
+            (self.context_length, "the model's context"),
+            (self.batcher.capacity, "the KV cache (see kv_cache_gb)"),
+        )
+        if len(sequence.source) > self.context_length:
+            raise ProblemError(
+                f"a question of {len(sequence.source)} tokens does not fit the encoder, "
+                f"which holds {self.context_length}"
+            )
+        wanted = sequence.max_length
+        if not sequence.source:
+            sequence.max_tokens = min(sequence.max_tokens, limit - sequence.prompt_length)
+        if sequence.max_tokens > 0:
+            await self._finish(sequence)
+        if not sequence.ended and len(sequence.tokens) < wanted:
+            raise ProblemError(
+                f"a prompt and reply of {len(sequence.tokens) + 1} tokens or more do not fit "
+                f"{holder}, which holds {limit}"
+            )
+
+    async def _finish(self, sequence: Sequence) -> None:
         if self._failure:
             raise self._failure
         done = self._pending[sequence] = asyncio.get_running_loop().create_future()
@@ -54,25 +75,6 @@ class Engine:
         except asyncio.CancelledError:
             sequence.ended = True
             raise
-
-    def _check_length(self, sequence: Sequence) -> None:
-        limits = {
-            "the model's context": self.context_length,
-            "the KV cache (see kv_cache_gb)": self.batcher.capacity,
-        }
-        if sequence.source:
-            if len(sequence.source) > self.context_length:
-                raise ProblemError(
-                    f"a question of {len(sequence.source)} tokens does not fit the encoder, "
-                    f"which holds {self.context_length}"
-                )
-            return
-        for name, limit in limits.items():
-            if sequence.max_length > limit:
-                raise ProblemError(
-                    f"a prompt of {sequence.prompt_length} tokens and a reply of up to "
-                    f"{sequence.max_tokens} do not fit {name}, which holds {limit}"
-                )
 
     async def _work(self) -> None:
         try:

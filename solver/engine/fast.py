@@ -30,6 +30,8 @@ class FastBatcher:
         self.scheduler = Scheduler(
             capacity, batch_tokens or _BATCH_TOKENS.get(model.device.type, 512)
         )
+        self._batch_tokens = self.scheduler.batch_tokens
+        self._calm_passes, self._patience = 0, 64
         self._model = model
         self._dtype = model.dtype
         self._router = router
@@ -52,7 +54,16 @@ class FastBatcher:
                 raise
             self.scheduler.batch_tokens = tokens // 2
             self.scheduler.forget()
+            self._patience *= 2
+            self._calm_passes = 0
+        self._regrow()
         return self.scheduler.retire()
+
+    def _regrow(self) -> None:
+        """A shortage may have been another process's. Each new one makes us wait longer."""
+        self._calm_passes += 1
+        if self._calm_passes % self._patience == 0:
+            self.scheduler.batch_tokens = min(2 * self.scheduler.batch_tokens, self._batch_tokens)
 
     def forward(self, chunks: list[Chunk]) -> Tensor:
         """The logits of each chunk that needs them. An adapter's chunks must be adjacent."""

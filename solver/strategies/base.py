@@ -1,5 +1,6 @@
 """What every strategy is, and the closing answer that they all share."""
 
+import json
 import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -21,6 +22,13 @@ class Solution:
     steps: list[str]
     stop_reason: str
     details: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """Fail here, as one problem's error, on whatever could not be stored."""
+        if not isinstance(self.steps, list | tuple):
+            raise TypeError("a Solution's steps must be a list of strings")
+        "".join([self.output, *self.steps, self.stop_reason]).encode()
+        json.dumps(self.details, default=str)
 
 
 @dataclass(frozen=True)

@@ -42,13 +42,13 @@ class SamplesChains(ChainOfThought):
             return False
         request = self.request(prompts.chain_of_thought(question))
         requests = [replace(request, sample=len(drawn) + index) for index in range(count)]
-        cap = min(round_tokens, self.max_tokens, models.spendable // count)
+        cap = min(round_tokens, self.max_tokens, models.share(count))
         growing = await asyncio.gather(
             *(models.generate(replace(each, max_tokens=cap)) for each in requests)
         )
         drawn += growing
         while growing := [call for call in growing if self._can_grow(call)]:
-            share = min(round_tokens, models.spendable // len(growing))
+            share = min(round_tokens, models.share(len(growing)))
             if not share or is_decided(len(growing)):
                 break
             await asyncio.gather(

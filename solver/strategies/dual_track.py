@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 from solver.models import Call
-from solver.steps import Candidate
 from solver.strategies.stepping import ScoresSteps
 from solver.strategies.stepwise import Stepwise, Verdict, Work
 
@@ -22,8 +21,8 @@ class DualTrack(ScoresSteps, Stepwise):
         self.require("score_threshold", 0, self.top_score)
         self.require("feedback_tokens", 1)
 
-    async def judge(self, work: Work, candidate: Candidate, call: Call) -> Verdict:
-        scoring = await self.score(work.models, work.question, work.steps, candidate, call)
+    async def judge(self, work: Work, call: Call) -> Verdict:
+        (scoring,) = await self.score(work.models, work.question, work.steps, [call])
         score = scoring.expected if self.decide_by == "expected" else scoring.likeliest
         accepted = score >= self.score_threshold
         will_retry = not accepted and call.attempt < self.max_retries

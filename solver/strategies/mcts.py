@@ -1,11 +1,12 @@
 """Monte Carlo tree search over the Decomposer's steps, valued by the Evaluator."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from solver.cache import fingerprint
 from solver.grading import read_answer
-from solver.models import Call, Models
+from solver.models import Models, OutOfBudget
 from solver.steps import Candidate, read_candidate
 from solver.strategies.base import Solution
 from solver.strategies.search_tree import Node
@@ -13,6 +14,8 @@ from solver.strategies.stepping import ScoresSteps
 
 # Under a budget, fewer siblings are sampled rather than give each less than this.
 _TOKENS_PER_SIBLING = 64
+# A node whose siblings were all flawed gets this many tries in all.
+_DRAWS = 3
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,8 @@ class TreeSearch(ScoresSteps):
         for _ in range(self.iterations):
             leaf = root.select(self.exploration)
             children = await self._grow(question, models, leaf, self.expansions, self.temperature)
-            leaf.expanded = True
+            leaf.draws += 1
+            leaf.expanded = bool(children) or leaf.draws >= _DRAWS
             end = max(children, key=lambda child: child.value, default=leaf)
             end = await self._simulate(question, models, end) if children else leaf
             end.back_up(end.chain_value if children else 0)
@@ -69,16 +73,16 @@ class TreeSearch(ScoresSteps):
             count -= 1
         if (cap := self._share(models, count)) < 1:
             return []
-        steps = node.steps
+        steps, first = node.steps, node.draws * self.expansions
         calls = await asyncio.gather(
             *(
                 self.propose(
                     models, question, steps, temperature=temperature, sample=n, max_tokens=cap
                 )
-                for n in range(count)
+                for n in range(first, first + count)
             )
         )
-        reached, scorings = [], []
+        reached, fresh = [], {}
         for call in calls:
             candidate = read_candidate(call.text)
             key = _key(candidate)
@@ -94,21 +98,19 @@ class TreeSearch(ScoresSteps):
                 is_leaf = bool(candidate.answer) or len(steps) + 1 >= self.max_steps
                 child = node.children[key] = Node(candidate, node, expanded=is_leaf)
                 reached.append(child)
-                scorings.append(self._value(question, models, steps, child, call))
-        await asyncio.gather(*scorings)
+                fresh[call] = child
+        with suppress(OutOfBudget):  # only a soft budget can end between a step and its score
+            for scoring in await self.score(models, question, steps, list(fresh)):
+                fresh[scoring.proposal].value = scoring.expected / self.top_score
+                for each in scoring.calls:
+                    models.settle(each, "expanded")
+        for call in fresh:
+            models.settle(call, "unscored" if call.score is None else "expanded")
         return reached
-
-    async def _value(
-        self, question: str, models: Models, steps: list[str], child: Node, call: Call
-    ) -> None:
-        scoring = await self.score(models, question, steps, child.candidate, call)
-        child.value = scoring.expected / self.top_score
-        for each in (*scoring.calls, call):
-            models.settle(each, "expanded")
 
     def _share(self, models: Models, count: int) -> int:
         """What each of `count` siblings may write, with its score paid for."""
-        return min(self.step_tokens, models.spendable // count - len(self.criteria))
+        return min(self.step_tokens, models.share(count) - len(self.criteria))
 
     async def _best(self, question: str, models: Models, root: Node, why: str) -> Solution:
         leaves = [node for node in root.walk() if not node.children]

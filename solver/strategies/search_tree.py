@@ -16,6 +16,7 @@ class Node:
     value: float = 0.0  # the Evaluator's expected score, from 0 to 1
     children: dict[str, "Node"] = field(default_factory=dict)  # by fingerprint
     greedy: "Node | None" = None  # the child that a simulation went on to
+    draws: int = 0
     expanded: bool = False
     visits: int = 0
     reward: float = 0.0

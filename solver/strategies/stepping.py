@@ -1,7 +1,8 @@
 """Asking the Decomposer for a step, and the Evaluator for its score."""
 
+import asyncio
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import ClassVar, Literal, NamedTuple
 
@@ -11,7 +12,7 @@ from solver.calculator.tools import Notes
 from solver.model import Prompt, Request
 from solver.models import Call, Models, OutOfBudget, Role
 from solver.prompts import Rejection, ScoreFormat, StepFormat
-from solver.steps import Candidate
+from solver.steps import Candidate, read_candidate
 from solver.strategies.base import Solution, Strategy, closing_answer
 from solver.text import after_thinking
 
@@ -94,35 +95,52 @@ class ScoresSteps(WritesSteps):
         return prompts.CRITERIA[self.rubric]
 
     async def score(
-        self, models: Models, question: str, steps: list[str], candidate: Candidate, call: Call
-    ) -> "Scoring":
-        """One token per criterion. Their means go on the candidate's `call`."""
-        prompt = prompts.score_step(
-            question, steps, candidate.text, self.top_score, self.criteria, self.score_format
-        )
+        self, models: Models, question: str, steps: list[str], proposals: list[Call]
+    ) -> list["Scoring"]:
+        """Score rival next steps together, at one token per criterion each."""
         digits = tuple(str(score) for score in range(self.top_score + 1))
-        choices, weighted = [], []
+        scale = self.top_score, self.criteria, self.score_format
+        scorings = [
+            Scoring(
+                call, prompts.score_step(question, steps, read_candidate(call.text).text, *scale)
+            )
+            for call in proposals
+        ]
         for following in (*self.criteria[1:], "Feedback"):
-            choice = await models.choose(prompt, digits, step=call.step, attempt=call.attempt)
-            weighted.append(sum(n * p for n, p in enumerate(choice.completion.probabilities)))
-            # Later decimals are rounding noise, which depends on the batch.
-            choice.score, choice.expected_score = float(choice.text), round(weighted[-1], 3)
-            choices.append(choice)
-            prompt = prompts.after_score(prompt, choice.text, following)
-        call.score = likeliest = fmean(float(choice.text) for choice in choices)
-        call.expected_score = expected = round(fmean(weighted), 3)
-        return Scoring(likeliest, expected, choices, prompt)
+            await asyncio.gather(*(each.ask(models, digits, following) for each in scorings))
+        for each in scorings:
+            each.proposal.score, each.proposal.expected_score = each.likeliest, each.expected
+        return scorings
 
 
-class Scoring(NamedTuple):
-    likeliest: float
-    expected: float
-    calls: list[Call]
-    feedback_prompt: Prompt
+@dataclass
+class Scoring:
+    """The Evaluator's reply about one proposal, as far as it has come."""
+
+    proposal: Call
+    prompt: Prompt
+    calls: list[Call] = field(default_factory=list)
+
+    @property
+    def likeliest(self) -> float:
+        return fmean(call.score or 0 for call in self.calls)
+
+    @property
+    def expected(self) -> float:
+        return round(fmean(call.expected_score or 0 for call in self.calls), 3)
+
+    async def ask(self, models: Models, digits: tuple[str, ...], following: str) -> None:
+        step, attempt = self.proposal.step, self.proposal.attempt
+        call = await models.choose(self.prompt, digits, step=step, attempt=attempt)
+        weighted = sum(score * p for score, p in enumerate(call.completion.probabilities))
+        # Later decimals are rounding noise, which depends on the batch.
+        call.score, call.expected_score = float(call.text), round(weighted, 3)
+        self.calls.append(call)
+        self.prompt = prompts.after_score(self.prompt, call.text, following)
 
     async def feedback(self, models: Models, max_tokens: int) -> str | None:
         """The Evaluator's sentence, if the budget has room for it."""
-        scored, request = self.calls[-1], Request(self.feedback_prompt, max_tokens, stops=("\n",))
+        scored, request = self.calls[-1], Request(self.prompt, max_tokens, stops=("\n",))
         with suppress(OutOfBudget):
             call = await models.generate(
                 request, role="evaluator", step=scored.step, attempt=scored.attempt

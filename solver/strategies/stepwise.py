@@ -69,7 +69,7 @@ class Stepwise(WritesSteps):
                 return await self.close(models, question, work.steps, why)
         return await self.close(models, question, work.steps, "max_steps")
 
-    async def judge(self, work: Work, candidate: Candidate, call: Call) -> Verdict:
+    async def judge(self, work: Work, call: Call) -> Verdict:
         return Verdict(accepted=True)
 
     def _begin(self, question: str, models: Models) -> Work:
@@ -126,7 +126,7 @@ class Stepwise(WritesSteps):
             work.models.settle(call, "final")
             return None
         try:
-            verdict = await self.judge(work, candidate, call)
+            verdict = await self.judge(work, call)
         except OutOfBudget:
             work.models.settle(call, "unscored")
             return None

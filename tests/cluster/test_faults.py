@@ -1,5 +1,6 @@
 """Whatever dies, the run ends with the rows and calls of an undisturbed one."""
 
+import asyncio
 import os
 import signal
 import subprocess
@@ -9,6 +10,17 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from cluster.backlog import Problem, Task
+from cluster.claim import Claim
+from cluster.driver import Driver, Timeouts
+from cluster.placement import Placement
+from cluster.replica import Job
+from cluster.session import ray_session
+from cluster.store import RunStore
+from cluster.writer import Writer
+from solver import UserError
+from solver.specs import Checkpoint, Experiment, ModelSpec, Runtime
+from solver.strategies import ChainOfThought
 from tests import runs
 
 EARLY, LATE = 3, 5
@@ -142,3 +154,26 @@ def test_a_problem_that_kills_replicas_fails_alone_and_is_retried(setup, tmp_pat
     assert "keeps killing its replica" in output
     assert "1 of 8 rows to compute" in runs.dualtrack(*setup.command, "--out", tmp_path)
     runs.assert_same(tmp_path, setup.undisturbed)
+
+
+def test_a_replica_that_never_finishes_loading_ends_the_run(cluster, tmp_path):
+    class Stalled:
+        device, dtype, generated, awaiting_server = "cpu", "float32", 0, False
+
+        def __init__(self, *arguments):
+            pass
+
+        def check_memory(self, together):
+            pass
+
+        async def load(self, mine, together):
+            await asyncio.sleep(3600)
+
+    experiments = (Experiment("e", "e", "e", ChainOfThought(), ModelSpec(Checkpoint("m"))),)
+    job, store = Job(experiments, {}, Runtime(), Stalled), RunStore(tmp_path)
+    with ray_session(), Claim(store.folder) as claim:
+        writer, placement = Writer(store, claim, print), Placement(device="cpu")
+        driver = Driver(job, placement, Timeouts(0.1, 60), writer, print, lambda *_: None)
+        driver._check_waiting = lambda now: None  # only the loading is to time out
+        with pytest.raises(UserError, match="did not load"):
+            driver.run([Task(Problem("0", "Why?"), experiments)])

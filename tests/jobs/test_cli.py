@@ -30,6 +30,7 @@ from tests import tiny
         ("--strategy cot --decomposer-adapter {tmp}", "no experiment uses"),
         ("--out {tmp}/columns.jsonl/run", "cannot"),
         ("--out nope://user:hunter2@x/y", "not a URI"),
+        ("--out nope://user:hunter2/z@x/y", "not a URI"),
         ("--config {tmp}/none.yaml", "cannot read config"),
         ("--endpoint http://user:hunter2@127.0.0.1", "DUALTRACK_API_KEY"),
         ("--gpus-per-replica 2", "--placement split"),

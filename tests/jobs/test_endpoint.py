@@ -34,6 +34,7 @@ class Stub(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         with server.lock:
             server.bodies.append(body)
+            server.last_headers = str(self.headers)
             trouble = server.troubles.pop(0) if server.troubles else None
             server.open += 1
             server.most_open = max(server.most_open, server.open)
@@ -129,6 +130,20 @@ def test_an_unknown_adapter_or_another_model_is_refused(stub, ask):
         ask(None)
 
 
+def test_one_served_model_cannot_stand_for_two(stub, tiny_folder, tmp_path):
+    other = tiny.save_model(tmp_path / "other", seed=1)
+    with pytest.raises(UserError, match="cannot be both"):
+        evaluate(model=[tiny_folder, other], endpoint=stub.url, data="sample", out=tmp_path / "run")
+
+
+def test_openais_own_credentials_are_not_sent(stub, ask, monkeypatch):
+    for name in ("API_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "hunter2")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Api-Key: hunter2")
+    ask(lambda model: model.generate(Request(PROMPT, 5)))
+    assert "hunter2" not in stub.last_headers
+
+
 @pytest.fixture
 def llama_server():
     gguf = os.environ.get("DUALTRACK_GGUF")
@@ -156,3 +171,4 @@ def test_llama_server_gives_the_engines_steps_and_scores(llama_server, smol_fold
     scores = list(local["expected_score"].dropna())
     assert list(served["expected_score"].dropna()) == pytest.approx(scores, abs=0.1)
     assert scores
+    assert runs.read(tmp_path / "served")["model"].str.endswith(".gguf").all()

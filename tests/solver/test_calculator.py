@@ -94,6 +94,7 @@ def test_any_text_gets_a_reply_and_a_verdict(text):
         ("That is 1/4 * 100 = 25% and 20/80 = 25%", None),
         ("3 apples + 4 * 2 = 11 apples", None),
         ("2x + 3 = 11", None),
+        ("$80 - 25% = $60, and 17 / 5 = 4 buses", None),
         ("Half of 8 + 2 = 6", None),
         ("6 * 6 = 3 dozen", None),
         ("From 1:30 + 45 = 2:15", None),

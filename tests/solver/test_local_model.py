@@ -84,6 +84,17 @@ def test_a_prompt_past_the_context_fails_alone(model):
     assert asyncio.run(model.generate(Request(PROMPT, 1))).generated_tokens == 1
 
 
+def test_a_cap_past_the_context_only_matters_if_the_reply_reaches_it(model):
+    reply = asyncio.run(model.generate(Request(PROMPT, 10**6, tuple("aeiou"), temperature=1.0)))
+    assert reply.finish_reason != "length"
+
+
+def test_a_template_that_opens_the_thinking_has_it_closed():
+    tokenizer = tiny.tokenizer()
+    tokenizer.chat_template += "<think>\n"
+    assert Chat(tokenizer).render(Prompt(PROMPT.messages)).endswith("</think>\n\n")
+
+
 @given(caps=st.lists(st.integers(1, 20), min_size=2, max_size=4), seed=st.integers(0, 50))
 def test_shared_calls_equal_separate_ones_and_cost_only_the_longest(engine, model, caps, seed):
     requests = [Request(PROMPT, cap, tuple("\naeiou"), temperature=1.0, seed=seed) for cap in caps]

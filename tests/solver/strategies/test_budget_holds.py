@@ -43,13 +43,14 @@ class Adversary:
 @given(
     st.lists(st.tuples(TEXTS, st.integers(0, 20) | st.integers(0, 600)), min_size=1, max_size=8),
     st.none() | st.integers(1, 400),
+    st.booleans(),
 )
-def test_no_output_overruns_a_strict_budget_or_stalls_the_loop(name, replies, budget):
+def test_no_output_overruns_a_strict_budget_or_stalls_the_loop(name, replies, budget, soft):
     model = Adversary(replies)
-    solution, calls = play(STRATEGIES[name](), model, model, budget=budget)
+    solution, calls = play(STRATEGIES[name](), model, model, budget=budget, soft_budget=soft)
     assert solution.stop_reason
     assert calls
-    if budget:
+    if budget and not soft:
         assert sum(call.completion.generated_tokens for call in calls) <= budget
 
 

@@ -69,3 +69,10 @@ def test_a_simulated_step_is_paid_for_once():
         call.request.prompt for call in calls if call.request.stops and not call.request.temperature
     ]
     assert len(greedy) == len(set(greedy)) > 3
+
+
+def test_one_bad_draw_does_not_end_the_search():
+    decomposer = Scripted("1 + 1 = 3", "", "2 * 2 = 5", *["FINAL_ANSWER: 2"] * 3)
+    solution, _ = play(TreeSearch(), decomposer, Scripted(4))
+    assert grade(solution.output, "2")
+    assert [request.sample for request in decomposer.requests] == list(range(6))

@@ -69,6 +69,11 @@ def test_a_budget_buys_few_whole_chains_rather_than_many_stubs():
     assert (outcomes(calls), solution.stop_reason) == (["chain"] * 3, "budget")
 
 
+def test_a_soft_budget_never_cuts_a_chain():
+    _, calls = play(SelfConsistency(), Chains(*[chain(5, 200)] * 8), budget=300, soft_budget=True)
+    assert outcomes(calls) == ["chain"] * 2
+
+
 def test_when_no_chain_finishes_the_first_is_closed():
     solution, _ = play(SelfConsistency(), Chains(*[chain(5, 300)] * 8), budget=100)
     assert grade(solution.output, "99")
