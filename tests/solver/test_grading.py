@@ -1,10 +1,12 @@
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from solver import grade
+from solver import grade, grading
 from solver.grading import read_answer, read_gold
 from solver.numbers import spell
 
@@ -70,3 +72,80 @@ FRAGMENTS = ["FINAL_ANSWER:", "\\boxed{", "}", "####", "<think>", "</think>", "\
 def test_any_text_has_an_answer_or_says_it_has_none(parts):
     answer = read_answer("".join(parts))
     assert (answer.text is None) == (answer.source == "none")
+
+
+def test_math_500s_own_solutions_are_right_and_its_neighbours_wrong(public_rows):
+    rows = public_rows("math500.jsonl")
+    assert sum(grade(row["solution"], row["answer"]) for row in rows) == 500
+    confused = [
+        (row["answer"], other["answer"])
+        for row, other in pairwise(rows[:150])
+        if row["answer"] != other["answer"] and grade(row["solution"], other["answer"])
+    ]
+    assert set(confused) <= {("5", "x=5")}
+
+
+@pytest.mark.parametrize(
+    ("output", "gold", "correct"),
+    [
+        (r"\boxed{\sqrt{18}}", r"3\sqrt2", True),
+        (r"The answer is $\frac{\pi}{2}$ radians.", r"0.5\pi", True),
+        ("FINAL_ANSWER: 3√2", r"\sqrt{18}", True),
+        ("FINAL_ANSWER: 1 + x^2", "x^{2}+1", True),
+        ("FINAL_ANSWER: -2, 1", "1,-2", True),
+        ("FINAL_ANSWER: (1.5, -13)", r"\left( \frac{3}{2}, -13 \right)", True),
+        ("FINAL_ANSWER: 90 degrees", r"90^\circ", True),
+        ("FINAL_ANSWER: East", r"\text{east}", True),
+        ("FINAL_ANSWER: C", r"\text{(C)}", True),
+        ("FINAL_ANSWER: 5m", "5", True),
+        ("FINAL_ANSWER: 12 cm^2", "12", True),
+        (r"\boxed{18 \text{ dollars}}", "18", True),
+        (r"\boxed{6 \times 7 = 42}", "42", True),
+        (r"\boxed{2^{10}}", "1024", True),
+        (r"\boxed{3\sqrt{13}}", "3", False),
+        (r"\boxed{2\pi}", "2", False),
+        (r"\boxed{3x + 2}", "3", False),
+        (r"\boxed{3, 5, 7}", "3", False),
+        (r"\boxed{(1, 2)}", "(2,1)", False),
+        (r"\boxed{(3, 4)}", "(3,4]", False),
+        (r"\boxed{6 \times 7}", "42", False),
+        ("FINAL_ANSWER: seat", r"\text{east}", False),
+    ],
+)
+def test_symbolic_answers_are_compared_by_value(output, gold, correct):
+    assert grade(output, gold) == correct
+
+
+@pytest.mark.parametrize(
+    ("given", "stored"),
+    [
+        ("So.\n#### 1,200", "1200"),
+        ("51.0", "51"),
+        (r"\frac{3}{2}", "1.5"),
+        (r"\frac43", r"\frac43"),
+        (r"90^\circ", r"90^\circ"),
+        (r"\$18.90", "18.9"),
+        (r"Thus $\boxed{3\sqrt{13}}$.", r"3\sqrt{13}"),
+    ],
+)
+def test_the_stored_spelling_of_a_gold_never_changes(given, stored):
+    assert read_gold(given) == read_gold(stored) == stored
+
+
+def test_plain_numbers_never_reach_math_verify(monkeypatch):
+    monkeypatch.setattr(grading, "same_value", None)
+    outputs = ["FINAL_ANSWER: 17", "FINAL_ANSWER: unknown", "FINAL_ANSWER: 6 * 3", "No idea"]
+    assert not any(grade(output, "18") for output in outputs)
+
+
+def test_a_huge_power_is_given_up_on_even_off_the_main_thread():
+    with ThreadPoolExecutor(1) as pool:
+        assert not pool.submit(grade, r"\boxed{9^{9^{9^{9}}}}", "7").result(timeout=60)
+        assert pool.submit(grade, r"\boxed{\sqrt{49}}", "7").result(timeout=60)
+
+
+def test_an_answer_is_never_run_as_python(tmp_path):
+    code = f"open({str(tmp_path / 'ran')!r}, 'w')"
+    for answer in (code, rf"\text{{{code}}}", rf"\begin{{pmatrix}} {code} \end{{pmatrix}}"):
+        assert not grade(f"FINAL_ANSWER: {answer}", r"\sqrt{2}")
+    assert not (tmp_path / "ran").exists()
