@@ -15,7 +15,12 @@ Flag = str | None
 
 ConfigFile = Annotated[Flag, flag("A shipped experiment file by name, or a YAML path.", "FILE")]
 Strategy = Annotated[
-    Flag, flag("cot, stepwise, dual-track (the default) or FILE.py:CLASS.", "NAME,...")
+    Flag,
+    flag(
+        "cot, stepwise, dual-track (the default), self-consistency, consensus, mcts, "
+        "calculator or FILE.py:CLASS.",
+        "NAME,...",
+    ),
 ]
 Budget = Annotated[
     Flag, flag("Generated tokens per problem; none (the default) for no limit.", "N,...")
@@ -34,8 +39,20 @@ Engine = Annotated[Flag, flag("plain is batched transformers generate.", "fast|p
 MaxSteps = Annotated[Flag, flag("Default: 10.", "N")]
 ScoreThreshold = Annotated[Flag, flag("The lowest score that is accepted. Default: 2.", "X")]
 MaxRetries = Annotated[Flag, flag("Per step. Default: 2.", "N")]
-Data = Annotated[Flag, flag("gsm8k (the default), sample, or a file.", "DATA")]
-Split = Annotated[Flag, flag("Of a Hub data set. Default: test.", "NAME")]
+Data = Annotated[
+    Flag,
+    flag(
+        "gsm8k (the default), sample, a Hub id, or a JSONL, JSON, CSV, TSV, Parquet or xlsx file.",
+        "DATA",
+    ),
+]
+DataConfig = Annotated[Flag, flag("Of a Hub data set that has several.", "NAME")]
+Split = Annotated[Flag, flag("Of a Hub data set (default: test), or a workbook's sheet.", "NAME")]
+QuestionColumn = Annotated[Flag, flag("Several are joined. Default: by name.", "NAME,...")]
+AnswerColumn = Annotated[Flag, flag("none leaves problems ungraded. Default: by name.", "NAME")]
+IdColumn = Annotated[Flag, flag("none numbers the rows. Default: by name.", "NAME")]
+Subset = Annotated[Flag, flag("Take so many problems at random.", "N")]
+SubsetSeed = Annotated[Flag, flag("Which random subset. Default: 0.", "N")]
 Offset = Annotated[Flag, flag("Skip the first problems.", "N")]
 Limit = Annotated[Flag, flag("Take only so many problems.", "N")]
 Replicas = Annotated[Flag, flag("Default: one per GPU, or else one per node.", "N")]

@@ -1,64 +1,130 @@
-"""Read problems from GSM8K on the Hub, the built-in sample, or a JSONL file."""
+"""Turn a data set's rows into problems, and choose among them."""
 
-import json
-from collections.abc import Iterable, Iterator, Mapping
+import logging
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 from cluster.backlog import Problem
+from jobs.data.columns import Columns, find_columns
+from jobs.data.files import READERS, read_file
+from jobs.data.golds import read_cell
+from jobs.data.hub import read_hub
 from jobs.data.spec import SHIPPED, DataSpec
-from solver.errors import UserError, first_line
-from solver.grading import read_gold
+from jobs.data.table import Notation, Table, is_blank
+from solver.errors import UserError
 
-GSM8K = "openai/gsm8k"
+log = logging.getLogger("dualtrack")
+
+MAX_QUESTION_CHARS = 20_000
+
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
 def load_problems(spec: DataSpec) -> list[Problem]:
-    """Every problem of a data set. An id is the row's number from 0, whatever slice is run."""
-    data, split = spec.data, spec.split
-    if data == "gsm8k":
-        rows: Iterable[Mapping[str, Any]] = _hub_rows(split or "test")
-    elif split:
-        raise UserError(f"--split is for Hub data sets, and {data} is not one")
-    else:
-        rows = _file_rows(SHIPPED / "sample.jsonl" if data == "sample" else Path(data).expanduser())
-    problems = [_problem(data, number, row) for number, row in enumerate(rows)]
+    """Every problem of a data set, with ids that do not depend on which of them are run."""
+    table = _read(spec)
+    if not table.columns:
+        raise UserError(f"{spec.data} holds no problems")
+    columns = find_columns(table.columns, spec)
+    problems: list[Problem] = []
+    places: dict[str, str] = {}
+    for place, row in table.rows:
+        if all(map(is_blank, row.values())):
+            continue
+        try:
+            problem = _problem(len(problems), row, columns, table.notation)
+            if places.setdefault(problem.id, place) != place:
+                raise UserError(
+                    f"repeats the id {problem.id!r} of {places[problem.id]}; "
+                    "--id-column none numbers the rows instead"
+                )
+        except UserError as fault:
+            raise UserError(f"{place} of {spec.data} {fault}") from None
+        problems.append(problem)
     if not problems:
-        raise UserError(f"{data} holds no problems")
+        raise UserError(f"{spec.data} holds no problems")
+    ungraded = sum(problem.gold is None for problem in problems)
+    if ungraded and spec.answer_column != "none":
+        hint = "" if columns.answer else "; --answer-column names the column of answers"
+        log.warning(
+            "%d of %d problems have no gold and go ungraded%s", ungraded, len(problems), hint
+        )
     return problems
 
 
 def select(problems: list[Problem], spec: DataSpec) -> list[Problem]:
-    offset, limit = spec.offset, spec.limit
-    if offset >= len(problems):
-        raise UserError(f"--offset {offset} is past the last of {len(problems)} problems")
-    return problems[offset:][:limit]
+    """The random subset, if any, and then the slice. A larger subset holds every smaller one."""
+    if spec.subset:
+        if spec.subset > len(problems):
+            raise UserError(f"--subset {spec.subset} is more than the {len(problems)} problems")
+        drawn = sorted(
+            problems, key=lambda p: sha256(f"{spec.subset_seed} {p.id}".encode()).digest()
+        )
+        chosen = {problem.id for problem in drawn[: spec.subset]}
+        problems = [problem for problem in problems if problem.id in chosen]
+    elif spec.subset_seed:
+        raise UserError("--subset-seed has no effect without --subset")
+    if spec.offset >= len(problems):
+        raise UserError(f"--offset {spec.offset} is past the last of {len(problems)} problems")
+    return problems[spec.offset :][: spec.limit]
 
 
-def _hub_rows(split: str) -> Any:
-    from datasets import load_dataset
-
-    try:
-        return load_dataset(GSM8K, "main", split=split)
-    except (OSError, ValueError) as error:
-        raise UserError(f"cannot load {GSM8K}: {first_line(error)}") from error
-
-
-def _file_rows(path: Path) -> Iterator[Mapping[str, Any]]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except (OSError, UnicodeError) as error:
-        raise UserError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
-    for number, line in enumerate(lines, 1):
-        if line.strip():
-            try:
-                yield {key.strip().casefold(): value for key, value in json.loads(line).items()}
-            except (ValueError, AttributeError):
-                raise UserError(f"line {number} of {path} is not a JSON object") from None
+def _read(spec: DataSpec) -> Table:
+    path = SHIPPED / "sample.jsonl" if spec.data == "sample" else Path(spec.data).expanduser()
+    kind = path.suffix.lower()
+    if spec.data == "gsm8k":
+        return read_hub(spec, spec.data)
+    if path.is_dir():
+        return read_hub(spec, str(path.resolve()))
+    if _HUB_ID.fullmatch(spec.data) and kind not in READERS and not path.exists():
+        return read_hub(spec, spec.data)
+    if spec.data_config or (spec.split and kind != ".xlsx"):
+        flag = "--data-config" if spec.data_config else "--split"
+        raise UserError(f"{flag} is for Hub data sets, and {spec.data} is not one")
+    return read_file(spec, path)
 
 
-def _problem(data: str, number: int, row: Mapping[str, Any]) -> Problem:
-    for column in ("question", "answer"):
-        if row.get(column) is None or not str(row[column]).strip():
-            raise UserError(f"row {number + 1} of {data} has no {column}; it has {', '.join(row)}")
-    return Problem(str(number), str(row["question"]).strip(), read_gold(str(row["answer"])))
+def _problem(
+    number: int, row: Mapping[str, object], columns: Columns, notation: Notation
+) -> Problem:
+    parts = [_text(row, column) for column in columns.question]
+    if not parts[-1]:
+        raise UserError(f"has an empty question in {columns.question[-1]!r}")
+    question = _joined(parts)
+    if len(question) > MAX_QUESTION_CHARS:
+        raise UserError(
+            f"has a question of {len(question):,} characters; the limit is {MAX_QUESTION_CHARS:,}"
+        )
+    problem_id = _text(row, columns.id) if columns.id else str(number)
+    if not problem_id:
+        raise UserError(f"has no {columns.id!r}; --id-column none numbers the rows instead")
+    if columns.answer is None:
+        return Problem(problem_id, question)
+    typed = isinstance(row.get(columns.answer), str)
+    gold = read_cell(_text(row, columns.answer), notation if typed else "exact")
+    return Problem(problem_id, question, gold)
+
+
+def _joined(parts: list[str]) -> str:
+    """Many of SVAMP's bodies lack their full stop."""
+    *context, question = parts
+    return " ".join([*(p + "." * p[-1].isalnum() for p in context if p), question])
+
+
+def _text(row: Mapping[str, object], column: str) -> str:
+    cell = row.get(column)
+    if isinstance(cell, list) and len(cell) == 1:
+        cell = cell[0]
+    if is_blank(cell):
+        return ""
+    if isinstance(cell, float | Decimal):
+        return format(Decimal(str(cell)), "f").removesuffix(".0")
+    if not isinstance(cell, str | int):
+        raise UserError(f"has a {type(cell).__name__} in {column!r}, not text or a number")
+    text = str(cell).replace("\r\n", "\n").strip()
+    if re.search(r"[\x00\ud800-\udfff]", text):
+        raise UserError(f"has broken characters in {column!r}")
+    return text

@@ -1,0 +1,23 @@
+"""What every source of problems is read into."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+# How numbers in text cells are written: by a program, or by a spreadsheet in English or in a
+# language where 1.250 may be over a thousand.
+Notation = Literal["exact", "english", "local"]
+
+
+class Table(NamedTuple):
+    columns: Sequence[str]
+    # Each row with its place as the user would find it, such as "line 7".
+    rows: Iterable[tuple[str, Mapping[str, object]]]
+    notation: Notation = "exact"
+
+
+def numbered(rows: Iterable[Mapping[str, object]]) -> Iterable[tuple[str, Mapping[str, object]]]:
+    return ((f"row {number}", row) for number, row in enumerate(rows, 1))
+
+
+def is_blank(cell: object) -> bool:
+    return cell is None or cell != cell or not str(cell).strip()  # NaN differs from itself
