@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from jobs.commands import evaluate
+from jobs.commands import evaluate, report
 from solver.errors import EngineError, UserError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 
 
 app.add_typer(evaluate.app)
+app.add_typer(report.app)
 
 
 def main() -> None:

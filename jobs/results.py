@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 import pyarrow as pa
 
+from cluster.schema import CALLS, RESULTS
 from cluster.store import RunStore
-from solver.errors import UserError
+from solver.errors import UserError, unknown
 
 Location = str | os.PathLike[str]
 
@@ -48,9 +49,14 @@ def _load(
     ]
     if not locations:
         raise UserError("name at least one run")
+    known = (RESULTS if table == "results" else CALLS).names
+    stored = None if columns is None else [name for name in columns if name != "run"]
+    for name in stored or ():
+        if name not in known:
+            raise unknown("column", name, known)
     frames = []
     for store in map(open_run, locations):
-        frame = to_frame(store.read(table, columns))
+        frame = to_frame(store.read(table, stored))
         frame.insert(0, "run", store.folder.location)
         frames.append(frame)
     return pd.concat(frames, ignore_index=True)

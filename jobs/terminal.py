@@ -3,6 +3,7 @@
 import logging
 import re
 import sys
+from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 from rich.table import Table
@@ -25,7 +26,9 @@ def console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, highlight=False, width=None if stream.isatty() else 200)
 
 
-def table(headings: list[str], rows: list[list[object]], text_columns: int = 1) -> Table:
+def table(
+    headings: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1
+) -> Table:
     shown = Table(box=None, pad_edge=False)
     for index, heading in enumerate(headings):
         justify = "left" if index < text_columns else "right"

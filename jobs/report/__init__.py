@@ -1,0 +1,1 @@
+"""From stored runs to comparisons, tables, figures and report.html."""

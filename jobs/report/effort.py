@@ -1,0 +1,80 @@
+"""Where the generated tokens went, and what came of retries."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jobs.report.scores import Method
+
+USES = {
+    "accepted": "Accepted steps, answers",
+    "forced": "Forced steps",
+    "rejected": "Rejected steps",
+    "evaluator": "Evaluator",
+    "other": "Samples and search",
+}
+
+_PASSED = ["accepted", "final"]
+_KEPT = [*_PASSED, "closing", "unscored"]
+_CACHE_HITS = ["cache_hit", "repetition_guard"]
+_REJECTED = [*_CACHE_HITS, "rejected", "cut", "empty", "false_arithmetic", "pruned"]
+
+
+class Retries(NamedTuple):
+    method: Method
+    steps: int
+    rescued: int  # steps where a retry passed
+    cache_hits: int
+    useful_hits: int  # those on a step that was then rescued
+    problems: "pd.Index[int]"  # with a rescued step
+
+
+def uses(calls: pd.DataFrame) -> "pd.Series[str]":
+    """Each call's key in `USES`."""
+    outcome = calls["outcome"]
+    is_whole_chain = (outcome == "cut") & (calls["step"] == 0)  # which is kept, cut or not
+    codes = np.select(
+        [
+            calls["role"] == "evaluator",
+            outcome.isin(_KEPT) | is_whole_chain,
+            outcome == "forced_accept",
+            outcome.isin(_REJECTED),
+        ],
+        [list(USES).index(use) for use in ("evaluator", "accepted", "forced", "rejected")],
+        list(USES).index("other"),
+    )
+    return pd.Series(pd.Categorical.from_codes(codes, pd.Index(USES)), calls.index)
+
+
+def token_uses(methods: list[Method], calls: pd.DataFrame) -> pd.DataFrame:
+    """Mean tokens per problem: a row for each method, a column for each of `USES`."""
+    grouped = calls["generated_tokens"].groupby([calls["row"], uses(calls)], observed=True)
+    spent = grouped.sum().unstack(fill_value=0).reindex(columns=list(USES), fill_value=0)
+    means = {m.name: m.weights @ spent.reindex(m.rows.index, fill_value=0) for m in methods}
+    return pd.DataFrame(means, dtype=float).T
+
+
+def retries(methods: list[Method], calls: pd.DataFrame) -> list[Retries]:
+    """Of the methods that retried at all."""
+    is_retry, outcome = calls["attempt"] > 0, calls["outcome"]
+    events = pd.DataFrame(
+        {
+            "retried": is_retry,
+            "failed": outcome.isin([*_REJECTED, "forced_accept"]),
+            "rescued": is_retry & outcome.isin(_PASSED),
+            "hits": outcome.isin(_CACHE_HITS),
+        }
+    )[calls["role"] == "decomposer"]
+    steps = events.groupby([calls["row"], calls["step"]]).sum().reset_index()
+    steps = steps[(steps["retried"] > 0) & (steps["failed"] > 0)]
+    found = []
+    for method in methods:
+        own = steps[steps["row"].isin(method.rows.index)]
+        rescued = own[own["rescued"] > 0]
+        problems = pd.Index(method.rows["problem"][rescued["row"]].unique())
+        hits = int(method.rows["cache_hits"].sum())
+        if len(own) or hits:
+            useful = int(rescued["hits"].sum())
+            found.append(Retries(method, len(own), len(rescued), hits, useful, problems))
+    return found
