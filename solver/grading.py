@@ -1,12 +1,21 @@
 """Read the answer out of a model's whole output, and compare it with the gold by value."""
 
 import re
-from fractions import Fraction
 from typing import NamedTuple
 
 from solver.latex import same_value
-from solver.numbers import UNSIGNED, exact, spell
+from solver.numbers import spell
 from solver.text import after_thinking
+from solver.values import (
+    as_formula,
+    as_words,
+    bare_value,
+    has_maths,
+    is_symbolic,
+    last_value,
+    lone_value,
+    stated_value,
+)
 
 # Raise it with any change that can alter a verdict.
 GRADER_VERSION = 2
@@ -27,51 +36,6 @@ _MARKER_TIERS = (
 )
 _MARKED_CHARS = 400
 
-_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9}
-_NUMBER = re.compile(
-    rf"""(?P<minus>(?<![\w)%])-[$€£]?)?
-         (?:(?P<whole>\d+)\ (?=\d+/\d))?
-         (?P<top>{UNSIGNED})
-         (?:\ ?/\ ?(?P<bottom>{UNSIGNED}))?
-         (?:\ (?P<scale>{"|".join(_SCALES)})\b)?""",
-    re.X,
-)
-_FRACTION = re.compile(r"(\d ?)?\\[dt]?frac\{(-?[\d.,]+)\}\{([\d.,]+)\}")
-_DECORATION = re.compile(r"<<[^<>]{0,200}>>|\*\*|\\[,!]|\\(?=[$%])")
-_EXPLANATION = re.compile(r"\.\s|[,;]\s|\s(?:because|since|which)\b|\s\((?=[^()]*\)[\s.]*$)")
-_MORE_ARITHMETIC = re.compile(r"\s?(?:[-+*×÷^x]|or\b)\s?[$({]?\d")
-
-# Typesetting that does not change a value, and what it becomes.
-_TYPESETTING = [
-    (re.compile(pattern), replacement)
-    for pattern, replacement in (
-        (r"\\(?:text|math)(?:bf|rm|it|sf)?\s?\{([^{}]*)\}|\\mbox\s?\{([^{}]*)\}", r" \1\2 "),
-        (r"(?<=[A-Za-z] )\^\{?[23]\}?|(?:(?<=[a-z]{2})|(?<=\d m))(?<!\\pi)\^\{?[23]\}?", ""),
-        (r"\^\s?\{?\\circ\}?|\\(?:left|right|displaystyle|q?quad)\b|(?<!\\)\\[ ;:()\[\]]", " "),
-        (r"\\(?:boxed|pounds|euro|textdollar)\b|\\end\{(?:align|equation)[a-z*]*\}", " "),
-        (r",\\!\s*", ","),
-        (r"\\[dt]?frac\s?(?:(\d)|\{(\d+)\})\s?(?:(\d)|\{(\d+)\})", r"\\frac{\1\2}{\3\4}"),
-        (r"\\(?:times|cdot)(?![a-z])", "×"),
-        (r"\\div(?![a-z])", "÷"),
-        (r"\\approx(?![a-z])", "="),
-        (r"\s+", " "),
-    )
-]
-_SYMBOLS = re.compile(
-    r"""\\[A-Za-z] | [√π∞±^] | \d_(?!\d{3})
-      | \d(?![mgshlLCFpd]\b|x\s?\d)[A-Za-z]\b    # 2k, but neither 5m nor 3x4
-      | (?<![A-Za-z'’])[A-Za-z](?:\s[-+<>]\s|[+<>]|-(?=\d))""",
-    re.X,
-)
-_VARIABLE = re.compile(r"(?<![A-Za-z\\])[A-Za-z](?![A-Za-z])")
-_SEVERAL_VALUES = re.compile(
-    r"""[$ ]*(?:[a-z]\ ?=\ ?)?
-        (?: (?:[(\[]|\\\{)[^()\[\]]*,                       # a tuple, interval or set
-          | -?[\d./]+(?:\ ?,\ ?-?[\d./]+)+[$ ]*$ )""",
-    re.X,
-)
-_MATH_SPAN = re.compile(r"(?<!\\)\$+([^$]+)\$|\\[(\[](.+?)\\[)\]]")
-
 
 class Answer(NamedTuple):
     text: str | None  # a number in its one spelling, or whatever else was marked as the answer
@@ -85,13 +49,12 @@ def read_answer(output: str) -> Answer:
         markers = [(m.end(), name) for name, mark in tier.items() for m in mark.finditer(reply)]
         for start, source in sorted(markers, reverse=True):
             marked = _marked_text(reply[start : start + _MARKED_CHARS], source)
-            if (value := _stated_value(marked, whole=source == "boxed")) is not None:
+            if (value := stated_value(marked, whole=source == "boxed")) is not None:
                 return Answer(spell(value), source)
-            if marked and (source != "phrase" or _NUMBER.search(marked) or "\\" in marked):
+            if marked and (source != "phrase" or has_maths(marked)):
                 return Answer(marked, source)
-    for number in reversed(list(_NUMBER.finditer(_plain(reply)))):
-        if (value := _value(number)) is not None:
-            return Answer(spell(value), "last_number")
+    if (value := last_value(reply)) is not None:
+        return Answer(spell(value), "last_number")
     return Answer(None, "none")
 
 
@@ -103,8 +66,7 @@ def read_gold(gold: str) -> str:
     text = gold.rpartition("####")[2].strip()
     if boxes := list(_BOX.finditer(text)):
         text = _marked_text(text[boxes[-1].end() :], "boxed") or text
-    number = _NUMBER.fullmatch(_plain(text).strip("$€£% "))
-    value = _value(number) if number else None
+    value = bare_value(text)
     return text if value is None else spell(value)
 
 
@@ -113,12 +75,12 @@ def is_correct(answer: str | None, gold: str) -> bool:
     gold = read_gold(gold)
     if answer is None or answer == gold:
         return answer is not None
-    given, wanted = _lone_value(answer), _lone_value(gold)
-    if wanted is not None and (given is not None or not _SYMBOLS.search(_typed(answer))):
+    given, wanted = lone_value(answer), lone_value(gold)
+    if wanted is not None and (given is not None or not is_symbolic(answer)):
         return given == wanted
-    answer, gold = _formula(answer), _formula(gold)
-    if _words(answer) and _words(gold):  # as products of letters, anagrams would be equal
-        return _words(answer) == _words(gold)
+    answer, gold = as_formula(answer), as_formula(gold)
+    if as_words(answer) and as_words(gold):  # as products of letters, anagrams would be equal
+        return as_words(answer) == as_words(gold)
     return answer == gold or same_value(answer, gold)
 
 
@@ -138,64 +100,3 @@ def _marked_text(rest: str, source: str) -> str:
     if source == "result_tag":
         return rest.partition("</result>")[0].strip()
     return rest.lstrip("*: \t\r\n").partition("\n")[0].strip().rstrip("*. ")
-
-
-def _stated_value(marked: str, whole: bool = False) -> Fraction | None:
-    """The number that a marked answer states: the result if it is worked, else the first.
-
-    A box holds nothing but the answer, so with `whole` no part of it is taken for an aside.
-    """
-    text = _typed(marked)
-    if _SEVERAL_VALUES.match(text) and len(_NUMBER.findall(text)) > 1:
-        return None
-    first = _NUMBER.search(text)
-    if first and (aside := _EXPLANATION.search(text, first.end())):
-        if whole and _NUMBER.search(text, aside.start()):
-            return None
-        text = text[: aside.start()]
-    working, _, text = text.rpartition("=")
-    if _SYMBOLS.search(text) or (_SYMBOLS.search(working) and _VARIABLE.search(working)):
-        return None
-    number = _NUMBER.search(text)
-    if number is None or _MORE_ARITHMETIC.match(text, number.end()):
-        return None
-    return _value(number)
-
-
-def _lone_value(text: str) -> Fraction | None:
-    """The value of one number, with or without a name or a unit."""
-    return _stated_value(text, whole=True) if len(_NUMBER.findall(_typed(text))) == 1 else None
-
-
-def _formula(text: str) -> str:
-    """The maths in `$...$` if there is just one such span, in LaTeX's own signs."""
-    spans = _MATH_SPAN.findall(text)
-    text = "".join(spans[0]) if len(spans) == 1 else text.replace("$", "")
-    return re.sub(r"√(\d+|\w)", r"\\sqrt{\1}", text).replace("π", r"\pi ").strip()
-
-
-def _words(text: str) -> str | None:
-    """An answer such as `\\text{(C)}` or `East`, without case or brackets."""
-    words = _typed(text).strip("() ").casefold()
-    return words if re.fullmatch(r"[^\W\d_]+(?: [^\W\d_]+)*", words) else None
-
-
-def _typed(text: str) -> str:
-    """As it would be typed without LaTeX, as far as that is possible."""
-    for pattern, replacement in _TYPESETTING:
-        text = pattern.sub(replacement, text)
-    return _plain(text).strip()
-
-
-def _plain(text: str) -> str:
-    text = _DECORATION.sub("", text.replace("{,}", ",").replace("−", "-"))
-    return _FRACTION.sub(lambda m: f"{m[1][0] + ' ' if m[1] else ''}{m[2]}/{m[3]}", text)
-
-
-def _value(number: re.Match[str]) -> Fraction | None:
-    whole, top = exact(number["whole"] or "0"), exact(number["top"])
-    bottom = exact(number["bottom"] or "1")
-    if whole is None or top is None or not bottom:
-        return None
-    value = (whole + top / bottom) * _SCALES.get(number["scale"], 1)
-    return -value if number["minus"] else value

@@ -103,6 +103,8 @@ def test_math_500s_own_solutions_are_right_and_its_neighbours_wrong(public_rows)
         (r"\boxed{6 \times 7 = 42}", "42", True),
         (r"\boxed{2^{10}}", "1024", True),
         (r"\boxed{3\sqrt{13}}", "3", False),
+        (r"\boxed{1 - i}", "1", False),
+        (r"\boxed{x/2}", "2", False),
         (r"\boxed{2\pi}", "2", False),
         (r"\boxed{3x + 2}", "3", False),
         (r"\boxed{3, 5, 7}", "3", False),
