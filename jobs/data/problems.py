@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Mapping
 from decimal import Decimal
 from hashlib import sha256
@@ -124,7 +125,7 @@ def _text(row: Mapping[str, object], column: str) -> str:
         return format(Decimal(str(cell)), "f").removesuffix(".0")
     if not isinstance(cell, str | int):
         raise UserError(f"has a {type(cell).__name__} in {column!r}, not text or a number")
-    text = str(cell).replace("\r\n", "\n").strip()
+    text = unicodedata.normalize("NFC", str(cell)).replace("\r\n", "\n").strip()
     if re.search(r"[\x00\ud800-\udfff]", text):
         raise UserError(f"has broken characters in {column!r}")
     return text

@@ -83,8 +83,10 @@ def _best_score(grid: Grid, spec: DataSpec) -> int:
 def _below_header(grid: list[tuple[int, Sequence[object]]], spec: DataSpec, path: Path) -> Table:
     if not grid:
         return Table([], [])
-    top = range(min(len(grid), HEADER_ROWS))
-    at = max(top, key=lambda index: header_score(grid[index][1], spec))
+    scores = [header_score(cells, spec) for _, cells in grid[:HEADER_ROWS]]
+    at = scores.index(max(scores))
+    if scores[at] and scores[at + 1 : at + 2] == [scores[at]]:  # a title such as "Questions"
+        at += 1
     header = ["" if is_blank(cell) else str(cell).strip() for cell in grid[at][1]]
     spelt = [spelling(name) for name in header]
     rows = []

@@ -41,6 +41,7 @@ def delimited(separator=","):
         ("semicolons.csv", delimited(";")),
         ("tabs.TSV", delimited("\t")),
         ("bom.csv", "\ufeff" + delimited()),
+        ("decomposed.csv", delimited().replace("ë", "e\u0308")),
         ("crlf.csv", delimited().replace("\n", "\r\n")),
         ("blank rows.csv", "\n,\n" + delimited().replace("15\n", "15\n\n,\n") + ",\n"),
         ("title.csv", "Problems, week 3, class B\n\n" + delimited(";")),
@@ -53,6 +54,10 @@ def delimited(separator=","):
 )
 def test_a_file_gives_the_same_problems_however_it_was_saved(name, text, tmp_path):
     assert load(saved(tmp_path, name, text)) == PROBLEMS
+
+
+def test_a_title_is_not_taken_for_the_only_column(tmp_path):
+    assert load(saved(tmp_path, "p.csv", "Problems\n\nquestion\nWhy?")) == [("0", "Why?", None)]
 
 
 def test_parquet_and_xlsx_give_the_same_problems(tmp_path):
