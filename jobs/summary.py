@@ -6,7 +6,7 @@ import pandas as pd
 
 from jobs.report.scores import COLUMNS, Scoreboard
 from jobs.report.tables import findings, score_tables
-from jobs.terminal import console, table, text
+from jobs.terminal import console, tables_within, text
 
 __all__ = ["COLUMNS", "print_scores", "print_summary"]
 
@@ -25,7 +25,8 @@ def print_scores(board: Scoreboard, notes: Iterable[str] = ()) -> None:
     out = console()
     for each in score_tables(board):
         out.print(text(each.title, "bold underline"))
-        out.print(table(each.headings, each.rows, each.name_columns))
+        for part in tables_within(out.width, each.headings, each.rows, each.name_columns):
+            out.print(part)
         out.print(text(each.caption, "dim"), end="\n\n")
     for sentence in findings(board):
         out.print(text(sentence), soft_wrap=True)

@@ -3,8 +3,9 @@
 import logging
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -36,6 +37,21 @@ def table(
     for row in rows:
         shown.add_row(*map(text, row))
     return shown
+
+
+def tables_within(
+    width: int, headings: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int
+) -> Iterator[Table]:
+    """A table too wide goes on below, after its first column, rather than break its cells."""
+    widths = [max(map(cell_len, column)) + 2 for column in zip(headings, *rows, strict=True)]
+    groups = [[0, 1]]
+    for at in range(2, len(widths)):
+        if sum(widths[each] for each in groups[-1]) + widths[at] - 2 > width:
+            groups.append([0])
+        groups[-1].append(at)
+    for group in groups:
+        head, *body = ([row[at] for at in group] for row in (headings, *rows))
+        yield table(head, body, sum(at < text_columns for at in group))
 
 
 class _Lines(logging.Handler):

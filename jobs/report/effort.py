@@ -33,13 +33,16 @@ class Retries(NamedTuple):
 def uses(calls: pd.DataFrame) -> "pd.Series[str]":
     """Each call's key in `USES`."""
     outcome = calls["outcome"]
-    is_whole_chain = (outcome == "cut") & (calls["step"] == 0)  # which is kept, cut or not
+    # A chain that was cut is still used if it is the only one, and otherwise is one more sample.
+    is_chain = (calls["step"] == 0) & (calls["role"] == "decomposer") & (outcome != "closing")
+    is_cut_chain = is_chain & (outcome == "cut")
+    is_alone = is_chain.groupby(calls["row"]).transform("sum") == 1
     codes = np.select(
         [
             calls["role"] == "evaluator",
-            outcome.isin(_KEPT) | is_whole_chain,
+            outcome.isin(_KEPT) | (is_cut_chain & is_alone),
             outcome == "forced_accept",
-            outcome.isin(_REJECTED),
+            outcome.isin(_REJECTED) & ~is_cut_chain,
         ],
         [list(USES).index(use) for use in ("evaluator", "accepted", "forced", "rejected")],
         list(USES).index("other"),
@@ -74,7 +77,7 @@ def retries(methods: list[Method], calls: pd.DataFrame) -> list[Retries]:
         rescued = own[own["rescued"] > 0]
         problems = pd.Index(method.rows["problem"][rescued["row"]].unique())
         hits = int(method.rows["cache_hits"].sum())
-        if len(own) or hits:
+        if len(own):
             useful = int(rescued["hits"].sum())
             found.append(Retries(method, len(own), len(rescued), hits, useful, problems))
     return found

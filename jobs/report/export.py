@@ -30,7 +30,9 @@ def markdown(board: Scoreboard) -> str:
 
 
 def latex(board: Scoreboard) -> str:
-    return "% Needs \\usepackage{booktabs}\n" + "\n".join(map(_latex_table, score_tables(board)))
+    return "% Needs \\usepackage{booktabs,graphicx}\n" + "\n".join(
+        map(_latex_table, score_tables(board))
+    )
 
 
 def spreadsheet(board: Scoreboard) -> str:
@@ -90,9 +92,10 @@ def _latex_table(table: Table) -> str:
         r"\begin{table}[t]",
         r"\centering\small",
         rf"\caption{{{_in_latex(f'{table.title}. {table.caption}')}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{('l' * table.name_columns).ljust(len(table.headings), 'r')}}}",
         *(r"\toprule", head, r"\midrule", *rows, r"\bottomrule"),
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

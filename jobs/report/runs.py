@@ -1,7 +1,6 @@
 """Several runs as one table, in which a method or a problem is the same thing throughout."""
 
 import json
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import PurePosixPath
@@ -130,9 +129,7 @@ def _number_problems(rows: pd.DataFrame) -> "pd.Series[int]":
     problems = rows[[*keys, "question", "gold"]].drop_duplicates(keys)
     problems["length"] = problems["problem_id"].str.len()
     problems = problems.sort_values(["run", "length", "problem_id"])
-    problems["question"] = [
-        " ".join(unicodedata.normalize("NFC", text).split()) for text in problems["question"]
-    ]
+    problems["question"] = [" ".join(text.split()) for text in problems["question"]]
     # A data set that asks a question twice has two problems, which only their ids tell apart.
     same = ["question", "gold"]
     problems["twin"] = problems.duplicated(["run", *same])

@@ -42,7 +42,8 @@ def accuracy_table(methods: Sequence[Method]) -> Table:
     for heading, usual in (("seeds", "1"), ("errors", "0")):
         if heading in shown:
             shown[heading] = [cell or usual for cell in shown[heading]]
-    caption = "Tokens are means per problem; per correct is generated tokens per right answer."
+    caption = "Tokens are means per problem."
+    caption += " Per correct is generated tokens per right answer." * ("per correct" in shown)
     caption += " Errors count as wrong." * ("errors" in shown)
     rows = [[cell or _BLANK for cell in row] for row in zip(*shown.values(), strict=True)]
     return Table("Accuracy and cost", list(shown), rows, caption)

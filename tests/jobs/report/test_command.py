@@ -11,6 +11,7 @@ from jobs.report.export import latex, markdown, spreadsheet
 from jobs.report.runs import Runs
 from jobs.report.scores import Scoreboard
 from jobs.summary import COLUMNS, print_summary
+from jobs.terminal import tables_within
 from tests.stored import row, rows, write_run
 
 NAMES = ["=1+1", "a;=1+1", "[bold]\x1b[2J", "<img src=x> | *b* $x$", "50%_&\\input{x}"]
@@ -40,6 +41,13 @@ def test_an_export_is_alone_on_standard_output_even_if_nothing_is_graded(command
     assert not (run / "report.html").exists()
 
 
+def test_a_run_in_which_everything_failed_has_a_report(command, tmp_path):
+    failed = row("cot", 0, False, error="boom", output="", stop_reason="error", generated_tokens=0)
+    status, shown, _ = command("report", write_run(tmp_path, [failed._replace(calls=[])]))
+    assert status == 0
+    assert "Errors count as wrong" in shown
+
+
 def test_a_run_closes_with_the_same_tables(capsys, tmp_path):
     failed = row("mcts", 1, False, error="[red]boom", output="")
     write_run(tmp_path, rows("cot", "10"), rows("mcts", "1"), [failed])
@@ -47,6 +55,12 @@ def test_a_run_closes_with_the_same_tables(capsys, tmp_path):
     shown = capsys.readouterr().out
     assert "mcts cannot be told from cot" in shown
     assert "mcts, problem 1: [red]boom" in shown
+
+
+def test_a_wide_table_goes_on_below():
+    parts = tables_within(16, ["name", "one", "two", "three"], [["cot-b1", "1", "2", "3"]], 1)
+    headings = [[str(column.header) for column in part.columns] for part in parts]
+    assert headings == [["name", "one", "two"], ["name", "three"]]
 
 
 def test_names_stay_text_in_markdown_and_latex(odd_names):

@@ -118,6 +118,17 @@ def test_tokens_and_retries_are_accounted_for(tmp_path):
     assert (retries.steps, retries.rescued, retries.cache_hits, retries.useful_hits) == (2, 1, 2, 1)
 
 
+def test_a_cut_chain_is_kept_only_if_it_is_alone(tmp_path):
+    cut, closing = call("cut", 9, step=0), call("closing", 2, step=0)
+    records = [
+        row("cot", 0, True, calls=[cut, closing]),
+        row("consensus", 0, True, calls=[cut, call("chain", 5, step=0), call("pruned", 3, step=0)]),
+    ]
+    runs = Runs([write_run(tmp_path, records)])
+    spent = effort.token_uses(Scoreboard(runs.rows).methods, runs.calls())
+    assert spent[["accepted", "rejected", "other"]].to_numpy().tolist() == [[11, 0, 0], [0, 3, 14]]
+
+
 def test_the_pareto_front_drops_what_costs_more_for_no_more():
     points = [(300, 0.5), (100, 0.3), (100, 0.4), (200, 0.4), (900, 0.7)]
     assert pareto_front(points) == [(100, 0.4), (300, 0.5), (900, 0.7)]
