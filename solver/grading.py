@@ -1,42 +1,40 @@
-"""Read the answer out of a model's whole output, and compare it with the gold by exact value."""
+"""Read the answer out of a model's whole output, and compare it with the gold by value."""
 
 import re
-from fractions import Fraction
 from typing import NamedTuple
 
-from solver.numbers import UNSIGNED, exact, spell
+from solver.latex import same_value
+from solver.numbers import spell
 from solver.text import after_thinking
+from solver.values import (
+    as_formula,
+    as_words,
+    bare_value,
+    has_maths,
+    is_symbolic,
+    last_value,
+    lone_value,
+    stated_value,
+)
 
 # Raise it with any change that can alter a verdict.
-GRADER_VERSION = 1
+GRADER_VERSION = 2
 
 FINAL_ANSWER = re.compile(r"FINAL\\?_ANSWER\b[*_ ]*:?|(?i:^[*#\t ]*final[ _]answer[*_ ]*:)", re.M)
+
+_BOX = re.compile(r"\\boxed\s?\{")
 
 # The last marker of the first tier that has one wins.
 _MARKER_TIERS = (
     {
         "final_answer": FINAL_ANSWER,
-        "boxed": re.compile(r"\\boxed\s?\{"),
+        "boxed": _BOX,
         "hashes": re.compile(r"(?<!#)####(?!#)(?![ *]*(?:[A-Za-z]+ \d|\d+\. +[A-Za-z*]))"),
         "result_tag": re.compile("<result>"),
     },
     {"phrase": re.compile(r"(?i:\banswer(?: is\b[* ]*:?|[* ]*:))|^A:", re.M)},
 )
 _MARKED_CHARS = 400
-
-_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9}
-_NUMBER = re.compile(
-    rf"""(?P<minus>(?<![\w)%])-[$€£]?)?
-         (?:(?P<whole>\d+)\ (?=\d+/\d))?
-         (?P<top>{UNSIGNED})
-         (?:\ ?/\ ?(?P<bottom>{UNSIGNED}))?
-         (?:\ (?P<scale>{"|".join(_SCALES)})\b)?""",
-    re.X,
-)
-_FRACTION = re.compile(r"(\d ?)?\\[dt]?frac\{(-?[\d.,]+)\}\{([\d.,]+)\}")
-_DECORATION = re.compile(r"<<[^<>]{0,200}>>|\*\*|\\[,!]|\\(?=[$%])")
-_EXPLANATION = re.compile(r"\.\s|[,;]\s|\s(?:because|since|which)\b|\s\((?=[^()]*\)[\s.]*$)")
-_MORE_ARITHMETIC = re.compile(r"\s?(?:[-+*×÷^x]|\\times|\\cdot|or\b)\s?[$({]?\d")
 
 
 class Answer(NamedTuple):
@@ -51,26 +49,39 @@ def read_answer(output: str) -> Answer:
         markers = [(m.end(), name) for name, mark in tier.items() for m in mark.finditer(reply)]
         for start, source in sorted(markers, reverse=True):
             marked = _marked_text(reply[start : start + _MARKED_CHARS], source)
-            if (value := _stated_value(marked)) is not None:
+            if (value := stated_value(marked, whole=source == "boxed")) is not None:
                 return Answer(spell(value), source)
-            if marked and (source != "phrase" or _NUMBER.search(marked)):
+            if marked and (source != "phrase" or has_maths(marked)):
                 return Answer(marked, source)
-    for number in reversed(list(_NUMBER.finditer(_plain(reply)))):
-        if (value := _value(number)) is not None:
-            return Answer(spell(value), "last_number")
+    if (value := last_value(reply)) is not None:
+        return Answer(spell(value), "last_number")
     return Answer(None, "none")
 
 
 def read_gold(gold: str) -> str:
-    """The gold answer in a bare value or a GSM8K solution, spelt as answers are."""
+    """The gold in a bare value, a GSM8K solution or a boxed one.
+
+    Runs store the result and compare it on resuming, so it must not change with the grader.
+    """
     text = gold.rpartition("####")[2].strip()
-    number = _NUMBER.fullmatch(_plain(text).strip("$€£% "))
-    value = _value(number) if number else None
+    if boxes := list(_BOX.finditer(text)):
+        text = _marked_text(text[boxes[-1].end() :], "boxed") or text
+    value = bare_value(text)
     return text if value is None else spell(value)
 
 
 def is_correct(answer: str | None, gold: str) -> bool:
-    return answer == read_gold(gold)
+    """Numbers are compared exactly, words as text, and anything symbolic by math-verify."""
+    gold = read_gold(gold)
+    if answer is None or answer == gold:
+        return answer is not None
+    given, wanted = lone_value(answer), lone_value(gold)
+    if wanted is not None and (given is not None or not is_symbolic(answer)):
+        return given == wanted
+    answer, gold = as_formula(answer), as_formula(gold)
+    if as_words(answer) and as_words(gold):  # as products of letters, anagrams would be equal
+        return as_words(answer) == as_words(gold)
+    return answer == gold or same_value(answer, gold)
 
 
 def grade(text: str, gold: str | float) -> bool:
@@ -89,30 +100,3 @@ def _marked_text(rest: str, source: str) -> str:
     if source == "result_tag":
         return rest.partition("</result>")[0].strip()
     return rest.lstrip("*: \t\r\n").partition("\n")[0].strip().rstrip("*. ")
-
-
-def _stated_value(marked: str) -> Fraction | None:
-    """The number that a marked answer states: the result if it is worked, else the first."""
-    text = _plain(marked)
-    first = _NUMBER.search(text)
-    if first and (aside := _EXPLANATION.search(text, first.end())):
-        text = text[: aside.start()]
-    text = text.rpartition("=")[2]
-    number = _NUMBER.search(text)
-    if number is None or _MORE_ARITHMETIC.match(text, number.end()):
-        return None
-    return _value(number)
-
-
-def _plain(text: str) -> str:
-    text = _DECORATION.sub("", text.replace("{,}", ",").replace("−", "-"))
-    return _FRACTION.sub(lambda m: f"{m[1][0] + ' ' if m[1] else ''}{m[2]}/{m[3]}", text)
-
-
-def _value(number: re.Match[str]) -> Fraction | None:
-    whole, top = exact(number["whole"] or "0"), exact(number["top"])
-    bottom = exact(number["bottom"] or "1")
-    if whole is None or top is None or not bottom:
-        return None
-    value = (whole + top / bottom) * _SCALES.get(number["scale"], 1)
-    return -value if number["minus"] else value
