@@ -16,6 +16,7 @@ from cluster.store import RunStore
 from cluster.writer import Writer
 from jobs.config import Config, Run, load_config
 from jobs.data.problems import load_problems, select
+from jobs.data.spec import DataSpec
 from jobs.experiments import expand
 from jobs.identity import Identity, identify
 from jobs.progress import Progress
@@ -152,5 +153,7 @@ def _check_out(out: str | None) -> None:
 
 def _default_out(run: Run, identities: dict[str, Identity]) -> Path:
     """The same command gets the same folder, and so resumes."""
-    digest = sha256(ascii((run.data, run.split, identities)).encode()).hexdigest()
+    slicing = {"offset", "limit", "subset", "subset_seed"}
+    data = run.model_dump(include=DataSpec.model_fields.keys() - slicing)
+    digest = sha256(ascii((data, identities)).encode()).hexdigest()
     return Path("runs", f"{Path(run.data).stem}-{digest[:8]}")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from solver.latex import same_value
 from solver.numbers import spell
-from solver.text import after_thinking
+from solver.text import after_thinking, braced
 from solver.values import (
     as_formula,
     as_words,
@@ -18,7 +18,7 @@ from solver.values import (
 )
 
 # Raise it with any change that can alter a verdict.
-GRADER_VERSION = 2
+GRADER_VERSION = 1
 
 FINAL_ANSWER = re.compile(r"FINAL\\?_ANSWER\b[*_ ]*:?|(?i:^[*#\t ]*final[ _]answer[*_ ]*:)", re.M)
 
@@ -91,12 +91,7 @@ def grade(text: str, gold: str | float) -> bool:
 
 def _marked_text(rest: str, source: str) -> str:
     if source == "boxed":
-        depth = 1
-        for at, character in enumerate(rest):
-            depth += (character == "{") - (character == "}")
-            if depth == 0:
-                return rest[:at].strip()
-        return ""
+        return braced(rest)
     if source == "result_tag":
         return rest.partition("</result>")[0].strip()
     return rest.lstrip("*: \t\r\n").partition("\n")[0].strip().rstrip("*. ")

@@ -46,6 +46,7 @@ class Engine:
         limit, holder = min(
             (self.context_length, "the model's context"),
             (self.batcher.capacity, "the KV cache (see kv_cache_gb)"),
+            key=lambda bound: bound[0],
         )
         if len(sequence.source) > self.context_length:
             raise ProblemError(
