@@ -23,13 +23,16 @@ GRADER_VERSION = 1
 FINAL_ANSWER = re.compile(r"FINAL\\?_ANSWER\b[*_ ]*:?|(?i:^[*#\t ]*final[ _]answer[*_ ]*:)", re.M)
 
 _BOX = re.compile(r"\\boxed\s?\{")
+_HEADING = r"[A-Za-z][^\n]{0,200}\n\s*\S|[A-Za-z]+ \d|\d+\. +[A-Za-z*]"
+# After "Answer:", sentences or a list that go on to further numbers are working, not the answer.
+_WORKING = re.compile(r"[*\s]*(?:\d+\. +)?[A-Za-z].*?(?:\. |\n)\D*\d")
 
 # The last marker of the first tier that has one wins.
 _MARKER_TIERS = (
     {
         "final_answer": FINAL_ANSWER,
         "boxed": _BOX,
-        "hashes": re.compile(r"(?<!#)####(?!#)(?![ *]*(?:[A-Za-z]+ \d|\d+\. +[A-Za-z*]))"),
+        "hashes": re.compile(rf"(?<!#)####(?!#)(?![ *]*(?:{_HEADING}))"),
         "result_tag": re.compile("<result>"),
     },
     {"phrase": re.compile(r"(?i:\banswer(?: is\b[* ]*:?|[* ]*:))|^A:", re.M)},
@@ -48,7 +51,10 @@ def read_answer(output: str) -> Answer:
     for tier in _MARKER_TIERS:
         markers = [(m.end(), name) for name, mark in tier.items() for m in mark.finditer(reply)]
         for start, source in sorted(markers, reverse=True):
-            marked = _marked_text(reply[start : start + _MARKED_CHARS], source)
+            rest = reply[start : start + _MARKED_CHARS]
+            if source == "phrase" and reply[start - 1] == ":" and _WORKING.match(rest):
+                continue
+            marked = _marked_text(rest, source)
             if (value := stated_value(marked, whole=source == "boxed")) is not None:
                 return Answer(spell(value), source)
             if marked and (source != "phrase" or has_maths(marked)):
@@ -94,4 +100,7 @@ def _marked_text(rest: str, source: str) -> str:
         return braced(rest)
     if source == "result_tag":
         return rest.partition("</result>")[0].strip()
-    return rest.lstrip("*: \t\r\n").partition("\n")[0].strip().rstrip("*. ")
+    rest = re.sub(
+        r"^[*:\s]*(?:(?:\\\[|\$\$)\s*\n\s*)?", "", rest
+    )  # display maths opens a line early
+    return rest.partition("\n")[0].strip().rstrip("*. ")

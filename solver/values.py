@@ -2,8 +2,9 @@
 
 import re
 from fractions import Fraction
+from unicodedata import normalize
 
-from solver.numbers import UNSIGNED, exact
+from solver.numbers import UNSIGNED, exact, spell
 
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9}
 _NUMBER = re.compile(
@@ -11,13 +12,20 @@ _NUMBER = re.compile(
          (?:(?P<whole>\d+)\ (?=\d+/\d))?
          (?P<top>{UNSIGNED})
          (?:\ ?/\ ?(?P<bottom>{UNSIGNED}))?
-         (?:\ (?P<scale>{"|".join(_SCALES)})\b)?""",
+         (?:\ (?P<scale>(?i:{"|".join(_SCALES)}))\b)?""",
     re.X,
 )
 _FRACTION = re.compile(r"(\d ?)?\\[dt]?frac\{(-?[\d.,]+)\}\{([\d.,]+)\}")
 _DECORATION = re.compile(r"<<[^<>]{0,200}>>|\*\*|\\[,!]|\\(?=[$%])")
 _EXPLANATION = re.compile(r"\.\s|[,;]\s|\s(?:because|since|which)\b|\s\((?=[^()]*\)[\s.]*$)")
-_MORE_ARITHMETIC = re.compile(r"\s?(?:[-+*×÷^x]|or\b)\s?[$({]?\d")
+_MORE_ARITHMETIC = re.compile(
+    r"\s?(?:[-+*×÷^x]|or\b|and\b|:(?!00)|(?:hours?|feet|foot)(?: and)?)\s?[$({]?\d"
+)
+# In a sentence, such a number is a circumstance: "for the 16 glasses", "in 3 weeks".
+_CIRCUMSTANCE = re.compile(r"\b(?:after|all|each|every|for|in|on|over|per|the) \$?$", re.I)
+_VULGAR_FRACTION = re.compile("[¼-¾⅐-⅞]")
+_SPACED_THOUSANDS = re.compile(r"(?<![\d.,])\d{1,3}(?: \d{3})+(?![\d/-])")
+_SCIENTIFIC = re.compile(r"(?<![\d.,])(\d{1,9}(?:\.\d{1,20})?) ?[×*x] ?10\^\{?(-?\d\d?)(?!\d)\}?")
 
 # Typesetting that does not change a value, and what it becomes.
 _TYPESETTING = [
@@ -72,7 +80,7 @@ def is_symbolic(text: str) -> bool:
 
 
 def stated_value(marked: str, whole: bool = False) -> Fraction | None:
-    """The number that a marked answer states: the result if it is worked, else the first.
+    """The number that a marked answer states: its result if it is worked, else its main one.
 
     A box holds nothing but the answer, so with `whole` no part of it is taken for an aside.
     """
@@ -87,10 +95,12 @@ def stated_value(marked: str, whole: bool = False) -> Fraction | None:
     working, _, text = text.rpartition("=")
     if _SYMBOLS.search(text) or (_SYMBOLS.search(working) and _VARIABLE.search(working)):
         return None
-    number = _NUMBER.search(text)
+    numbers = list(_NUMBER.finditer(text))
+    main = (each for each in numbers if not _CIRCUMSTANCE.search(text, 0, each.start()))
+    number = next(main, numbers[-1] if numbers else None)
     if number is None or _MORE_ARITHMETIC.match(text, number.end()):
         return None
-    return _value(number)
+    return None if whole and text.endswith("!") else _value(number)
 
 
 def lone_value(text: str) -> Fraction | None:
@@ -115,11 +125,14 @@ def _typed(text: str) -> str:
     """As it would be typed without LaTeX, as far as that is possible."""
     for pattern, replacement in _TYPESETTING:
         text = pattern.sub(replacement, text)
+    text = _SPACED_THOUSANDS.sub(lambda m: m[0].replace(" ", ""), text)
+    text = _SCIENTIFIC.sub(lambda m: spell(Fraction(f"{m[1]}e{m[2]}")), text)
     return _plain(text).strip()
 
 
 def _plain(text: str) -> str:
-    text = _DECORATION.sub("", text.replace("{,}", ",").replace("−", "-"))
+    text = _DECORATION.sub("", text.replace("{,}", ",").replace("−", "-").replace("–", "-"))
+    text = _VULGAR_FRACTION.sub(lambda m: " " + normalize("NFKC", m[0]).replace("⁄", "/"), text)
     return _FRACTION.sub(lambda m: f"{m[1][0] + ' ' if m[1] else ''}{m[2]}/{m[3]}", text)
 
 
@@ -128,5 +141,5 @@ def _value(number: re.Match[str]) -> Fraction | None:
     bottom = exact(number["bottom"] or "1")
     if whole is None or top is None or not bottom:
         return None
-    value = (whole + top / bottom) * _SCALES.get(number["scale"], 1)
+    value = (whole + top / bottom) * _SCALES.get(str(number["scale"]).lower(), 1)
     return -value if number["minus"] else value

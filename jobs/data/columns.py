@@ -11,6 +11,7 @@ from solver.errors import UserError, unknown
 _QUESTION = (
     ("question", "problem", "questiontext", "problemtext", "wordproblem", "questions", "problems"),
     ("prompt", "query", "input"),
+    ("instruction",),
 )
 _CONTEXT = (("body", "context", "passage"),)
 _ANSWER = (
@@ -33,6 +34,13 @@ def find_columns(names: Sequence[str], spec: DataSpec) -> Columns:
         question = [_named(name, names, spec.data) for name in spec.question_column]
     elif asked := _usual(_QUESTION, names, spec.data, "question"):
         question = [asked]
+        if spelling(asked) == "input":  # Alpaca's layout
+            question[:0] = [name for name in names if spelling(name) == "instruction"]
+        if choices := [name for name in names if spelling(name) in ("choices", "options")]:
+            raise UserError(
+                f"{spec.data} is multiple choice, and its {choices[0]!r} would be left out; "
+                "if the questions stand alone, confirm with --question-column"
+            )
     else:
         raise UserError(
             f"{spec.data} has no question column; name one with --question-column. "

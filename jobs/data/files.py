@@ -6,9 +6,10 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
-from jobs.data.columns import spelling
+from jobs.data.columns import header_score, spelling
 from jobs.data.sheets import read_delimited, read_workbook
 from jobs.data.spec import DataSpec
 from jobs.data.table import Table, numbered
@@ -31,7 +32,15 @@ def read_file(spec: DataSpec, path: Path) -> Table:
         raise
     except UnicodeError:
         raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except (OSError, ValueError, RecursionError, BadZipFile, KeyError, csv.Error) as error:
+    except (
+        OSError,
+        ValueError,
+        RecursionError,
+        BadZipFile,
+        KeyError,
+        csv.Error,
+        ParseError,
+    ) as error:
         cause = getattr(error, "strerror", None) or first_line(error)
         raise UserError(f"cannot read {path}: {cause}") from None
 
@@ -40,7 +49,7 @@ def _read_json(spec: DataSpec, path: Path) -> Table:
     """One object a line, an array of objects, or an object with one such array."""
     values = list(_json_values(path))
     if len(values) == 1:
-        values = _unwrapped(values[0], path)
+        values = _unwrapped(values[0], spec, path)
     names: dict[str, str] = {}
     rows = []
     for place, value in values:
@@ -67,9 +76,10 @@ def _json_values(path: Path) -> Iterator[tuple[str, Any]]:
         yield f"line {line}", value
 
 
-def _unwrapped(only: tuple[str, Any], path: Path) -> list[tuple[str, Any]]:
+def _unwrapped(only: tuple[str, Any], spec: DataSpec, path: Path) -> list[tuple[str, Any]]:
     value = only[1]
-    if isinstance(value, dict):
+    texts = [k for k, v in value.items() if isinstance(v, str)] if isinstance(value, dict) else []
+    if isinstance(value, dict) and not header_score(texts, spec):  # else it is the one problem
         arrays = [k for k, v in value.items() if v and isinstance(v, list) and type(v[0]) is dict]
         if len(arrays) > 1:
             raise UserError(f"{path} holds several lists ({', '.join(arrays)}); keep one")

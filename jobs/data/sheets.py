@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import islice
@@ -71,7 +72,7 @@ def _shown(cell: Any) -> object:
     """A spreadsheet stores a typed 35% as 0.35, and its formulas' noise in the last digits."""
     if type(cell.value) not in (int, float):
         return cell.value
-    if "%" in cell.number_format:
+    if "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format):  # a quoted sign scales nothing
         return f"{cell.value * 100:.15g}%"
     return float(f"{cell.value:.15g}") if isinstance(cell.value, float) else cell.value
 
@@ -88,6 +89,8 @@ def _below_header(grid: list[tuple[int, Sequence[object]]], spec: DataSpec, path
     if scores[at] and scores[at + 1 : at + 2] == [scores[at]]:  # a title such as "Questions"
         at += 1
     header = ["" if is_blank(cell) else str(cell).strip() for cell in grid[at][1]]
+    while path.suffix.lower() != ".xlsx" and not header[-1]:  # or a stray separator could hide
+        header.pop()
     spelt = [spelling(name) for name in header]
     rows = []
     for number, cells in grid[at + 1 :]:
@@ -97,6 +100,6 @@ def _below_header(grid: list[tuple[int, Sequence[object]]], spec: DataSpec, path
                 "text that holds the separator needs quotation marks"
             )
         # Files that were joined repeat their header.
-        if [spelling(str(cell or "")) for cell in cells] != spelt:
+        if [spelling(str(cell or "")) for cell in cells[: len(header)]] != spelt:
             rows.append((f"row {number}", dict(zip(header, cells, strict=False))))
     return Table([name for name in header if name], rows, "local")

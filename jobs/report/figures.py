@@ -96,9 +96,9 @@ def _plots(board: Scoreboard, token_uses: pd.DataFrame) -> Iterator[Plot]:
         yield _saved(
             _right_within(families),
             "budget",
-            "Accuracy against budget",
-            "Estimated from runs without a budget: the share of problems that were answered "
-            "rightly within so many tokens. A sweep with --budget measures it.",
+            "Right answers by tokens spent",
+            "The share of problems answered rightly with at most so many tokens. Under a real "
+            "budget methods adapt; sweep --budget to plot accuracy against it.",
         )
     if board.comparisons:
         yield _saved(
@@ -171,7 +171,7 @@ def _right_within(families: Families) -> Figure:
         counts, _ = np.histogram(rows["generated_tokens"], limits, weights=weights.to_numpy())
         shares = np.append(0, counts.cumsum())
         axes.step(limits, shares, where="post", markevery=[-1], clip_on=False, **_look(index))
-    axes.set(xlim=(0, limits[-1]), xlabel="Generated tokens allowed per problem")
+    axes.set(xlim=(0, limits[-1]), xlabel="Generated tokens spent on the problem")
     axes.xaxis.set_major_formatter("{x:,.0f}")
     _accuracy_axis(axes)
     _legend(figure, families)

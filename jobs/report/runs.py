@@ -108,6 +108,12 @@ class Runs:
                     f"{name} is still running, or was killed. Quick problems finish first, "
                     "so early figures may flatter."
                 )
+        if len(failed := self.rows.loc[self.rows["error"].notna(), "method"].value_counts()):
+            named = ", ".join(f"{count:,} of {method}" for method, count in failed.items())
+            self.notes.append(
+                f"Failed rows count as wrong, at the tokens they had used ({named}). "
+                "Rerun the evaluation to retry them before trusting these figures."
+            )
         counts = self.rows.groupby("method")["problem"].nunique()
         if counts.min() < self.rows["problem"].nunique():
             self.notes.append(

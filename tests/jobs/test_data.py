@@ -192,3 +192,29 @@ def test_a_data_set_takes_a_config_and_a_split(hub_folder):
         load(hub_folder)
     with pytest.raises(UserError, match=r"--split.*dev"):
         load(hub_folder, data_config="hard")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("p.csv", "question,answer\nWhy?,She has 3+4=7 apples. The answer is 7.", "bare value"),
+        ("p.csv", "question,answer,\nTom has 3,000 apples,5", "more cells than the header"),
+        ("p.csv", "question;answer\nWhy?;€ 1.250", "country to country"),
+        ("p.csv", "question;answer\nWhy?;2,5 kg", "country to country"),
+        ("p.jsonl", '{"question": "Why?", "choices": [3, 4], "answer": 1}', "multiple choice"),
+    ],
+)
+def test_what_would_be_misread_is_refused(name, text, cause, tmp_path):
+    with pytest.raises(UserError, match=cause):
+        load(saved(tmp_path, name, text))
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"instruction": "Add them.", "input": "3, 4", "output": "7"},
+        {"question": "Add them. 3, 4", "answer": "7", "steps": [{"question": "a", "answer": "2"}]},
+    ],
+)
+def test_a_problem_is_read_whole(row, tmp_path):
+    assert load(saved(tmp_path, "p.jsonl", json.dumps(row))) == [("0", "Add them. 3, 4", "7")]
