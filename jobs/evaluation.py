@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cluster.backlog import Task
+from cluster.backlog import Problem, Task
 from cluster.claim import Claim
 from cluster.store import RunStore
 from cluster.writer import Writer
@@ -45,11 +45,12 @@ def evaluate(config: str | os.PathLike[str] | None = None, **options: Any) -> "p
 class Evaluation:
     """Building one checks all input that can be checked without Ray or weights."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, problems: list[Problem] | None = None) -> None:
+        """`problems` stand in for those of the configured data set."""
         run = config.run
-        _check_out(run.out)
+        check_out(run.out)
         self._config = config
-        self._dataset = load_problems(run)
+        self._dataset = problems or load_problems(run)
         self._problems = select(self._dataset, run)
         self._sources = Sources(run.runtime)
         stored = stored_models(RunStore(run.out)) if run.out else {}
@@ -139,7 +140,7 @@ class Evaluation:
             Driver(job, placement, timeouts, writer, settle_dtype, progress.tick).run(tasks)
 
 
-def _check_out(out: str | None) -> None:
+def check_out(out: str | None) -> None:
     """A job runs in Ray's temporary copy of the working directory."""
     if not is_ray_job() or (out and "://" in out):
         return

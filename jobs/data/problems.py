@@ -26,7 +26,7 @@ _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 def load_problems(spec: DataSpec) -> list[Problem]:
     """Every problem of a data set, with ids that do not depend on which of them are run."""
-    table = _read(spec)
+    table = read_table(spec)
     if not table.columns:
         raise UserError(f"{spec.data} holds no problems")
     columns = find_columns(table.columns, spec)
@@ -73,15 +73,19 @@ def select(problems: list[Problem], spec: DataSpec) -> list[Problem]:
     return problems[spec.offset :][: spec.limit]
 
 
-def _read(spec: DataSpec) -> Table:
+def is_on_hub(data: str) -> bool:
+    """Or in a folder laid out like it. Such a data set has splits."""
+    path = Path(data).expanduser()
+    is_id = _HUB_ID.fullmatch(data) and path.suffix.lower() not in READERS and not path.exists()
+    return data != "sample" and (data == "gsm8k" or path.is_dir() or bool(is_id))
+
+
+def read_table(spec: DataSpec) -> Table:
     path = SHIPPED / "sample.jsonl" if spec.data == "sample" else Path(spec.data).expanduser()
     kind = path.suffix.lower()
-    if spec.data == "gsm8k":
-        return read_hub(spec, spec.data)
-    if path.is_dir():
-        return read_hub(spec, str(path.resolve()))
-    if _HUB_ID.fullmatch(spec.data) and kind not in READERS and not path.exists():
-        return read_hub(spec, spec.data)
+    if is_on_hub(spec.data):
+        is_folder = spec.data != "gsm8k" and path.is_dir()
+        return read_hub(spec, str(path.resolve()) if is_folder else spec.data)
     if spec.data_config or (spec.split and kind != ".xlsx"):
         flag = "--data-config" if spec.data_config else "--split"
         raise UserError(f"{flag} is for Hub data sets, and {spec.data} is not one")
