@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from jobs.commands import evaluate, report
+from jobs.commands import evaluate, report, training
 from solver.errors import EngineError, UserError
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 
 app.add_typer(evaluate.app)
 app.add_typer(report.app)
+app.add_typer(training.app)
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Expand a configuration into its experiments."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import fields
@@ -9,17 +10,22 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from jobs.adapters import AdapterRecord
 from jobs.config import Arm, Config, Run
 from jobs.fields import readable_validation
 from jobs.sources import Sources
 from jobs.strategy_files import find_strategy
 from solver.errors import UserError, unknown
 from solver.models import Role
+from solver.probes import PROBES
 from solver.prompts import TRAINED_FORMATS
 from solver.specs import Experiment, ModelSpec
 from solver.strategies import STRATEGIES, Strategy
 
+log = logging.getLogger("dualtrack")
+
 MAX_EXPERIMENTS = 10_000
+_ROLES: tuple[Role, ...] = ("decomposer", "evaluator")
 
 
 def expand(
@@ -31,7 +37,8 @@ def expand(
         raise UserError(f"this sweep has {count} experiments; the limit is {MAX_EXPERIMENTS}")
     _check_settings(config.arms)
     _check_adapters(config.arms)
-    experiments = [each for arm in config.arms for each in _sweep(arm, sources, stored or {})]
+    arms = [_on_recorded_models(arm, sources) for arm in config.arms]
+    experiments = [each for arm in arms for each in _sweep(arm, sources, stored or {})]
     for name, uses in Counter(experiment.name for experiment in experiments).items():
         if uses > 1:
             raise UserError(f"{uses} experiments are named {name!r}; give each its own name")
@@ -40,8 +47,8 @@ def expand(
 
 def _sweep(arm: Arm, sources: Sources, stored: dict[str, str]) -> Iterator[Experiment]:
     for model, given in product(dict.fromkeys(arm.model), dict.fromkeys(arm.strategy)):
-        strategy_name, kind = find_strategy(given)
-        strategy = _build(kind, arm)
+        strategy_name, kind = _find(given)
+        strategy = _build(kind, arm, _trained_settings(arm, kind, sources))
         decomposer, *evaluator = (_spec(arm, kind, role, model, sources) for role in kind.roles)
         for budget, seed in product(dict.fromkeys(arm.budget), dict.fromkeys(arm.seed)):
             parts = [arm.name] if arm.name and len(arm.strategy) == 1 else [arm.name, strategy_name]
@@ -65,12 +72,51 @@ def _sweep(arm: Arm, sources: Sources, stored: dict[str, str]) -> Iterator[Exper
             )
 
 
-def _build(kind: type[Strategy], arm: Arm) -> Strategy:
+def _find(given: str) -> tuple[str, type[Strategy]]:
+    return (given, PROBES[given]) if given in PROBES else find_strategy(given)
+
+
+def _record(arm: Arm, role: Role, sources: Sources) -> AdapterRecord:
+    """Empty where no adapter is named, or where only a server knows it."""
+    adapter = _named_adapter(arm, role)
+    if not adapter or arm.endpoint or (role == "evaluator" and arm.evaluator_endpoint):
+        return AdapterRecord()
+    record = sources.record(adapter)
+    if record.role not in (None, role):
+        raise UserError(f"--{role}-adapter names an adapter that was trained as the {record.role}")
+    return record
+
+
+def _on_recorded_models(arm: Arm, sources: Sources) -> Arm:
+    """Unless a model is named, adapters and their baselines run on what they were trained on."""
+    if "model" in arm.model_fields_set:
+        return arm
+    decomposer, evaluator = (_record(arm, role, sources) for role in _ROLES)
+    leading = decomposer if decomposer.base_model or arm.evaluator_model else evaluator
+    if not leading.base_model:
+        return arm
+    found = {
+        "model": [leading.base_model],
+        "evaluator_model": evaluator.base_model,
+        "quantization": leading.quantization,
+    }
+    unnamed = {key: value for key, value in found.items() if key not in arm.model_fields_set}
+    return arm.model_copy(update=unnamed)
+
+
+def _trained_settings(arm: Arm, kind: type[Strategy], sources: Sources) -> dict[str, Any]:
     settings: dict[str, Any] = {}
-    for role in kind.roles:
-        if _adapter(arm, kind, role):
-            settings |= TRAINED_FORMATS[role]
-    settings = {k: v for k, v in (settings | arm.settings).items() if k in _setting_names(kind)}
+    for role in (role for role in kind.roles if _adapter(arm, kind, role)):
+        recorded = _record(arm, role, sources).settings
+        settings |= recorded or TRAINED_FORMATS[role]
+        for key, value in (recorded or {}).items():
+            if key in _setting_names(kind) and str(arm.settings.get(key, value)) != str(value):
+                log.warning("The %s adapter was trained with %s=%s", role, key, value)
+    return settings
+
+
+def _build(kind: type[Strategy], arm: Arm, trained: dict[str, Any]) -> Strategy:
+    settings = {k: v for k, v in (trained | arm.settings).items() if k in _setting_names(kind)}
     with readable_validation():
         return TypeAdapter(kind).validate_python(settings)
 
@@ -102,7 +148,7 @@ def _setting_names(kind: type[Strategy]) -> set[str]:
 
 
 def _kinds(arms: list[Arm]) -> list[tuple[Arm, type[Strategy]]]:
-    return [(arm, find_strategy(given)[1]) for arm in arms for given in arm.strategy]
+    return [(arm, _find(given)[1]) for arm in arms for given in arm.strategy]
 
 
 def _check_settings(arms: list[Arm]) -> None:
@@ -116,13 +162,12 @@ def _check_settings(arms: list[Arm]) -> None:
         known = {name for kind in every_kind for name in _setting_names(kind)}
         raise unknown("key", key, {*known, *Arm.model_fields, *Run.model_fields, "experiments"})
     for arm, kind in kinds:
-        _build(kind, arm)  # a bad value is reported before the Hub is asked anything
+        _build(kind, arm, {})  # a bad value is reported before the Hub is asked anything
 
 
 def _check_adapters(arms: list[Arm]) -> None:
     kinds = _kinds(arms)
-    roles: tuple[Role, ...] = ("decomposer", "evaluator")
-    for role in roles:
+    for role in _ROLES:
         for arm in arms:
             if role in (arm.fine_tuned or ()) and not _named_adapter(arm, role):
                 label = arm.name or arm.strategy[0]

@@ -4,11 +4,14 @@ import hashlib
 import json
 import logging
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from huggingface_hub import errors, hf_hub_download
 
+from cluster.folder import Folder, without_secrets
+from jobs.adapters import CONFIG, RECORD, WEIGHTS, AdapterRecord
 from solver.blocking import run_blocking
 from solver.errors import UserError, first_line
 from solver.specs import Adapter, Checkpoint, Quantization, Runtime
@@ -25,6 +28,7 @@ class Sources:
         self.adapters: dict[str, Adapter] = {}
         self._runtime = runtime
         self._found: dict[str, Checkpoint] = {}
+        self._records: dict[str, AdapterRecord] = {}
         self._digests: dict[Checkpoint | str, str] = {}
 
     def checkpoint(
@@ -48,17 +52,24 @@ class Sources:
         )
 
     def adapter(self, given: str, model: str) -> str:
-        """Read an adapter from a folder or the Hub, and return its key in `adapters`."""
-        folder = _local_folder(given, "adapter")
-        location = str(folder or given)
+        """Read an adapter from a folder, a URI or the Hub, and return its key in `adapters`."""
+        location = without_secrets(given)
+        if "://" not in given:
+            location = str(_local_folder(given, "adapter") or given)
         if location not in self.adapters:
-            config, weights = (
-                _existing(folder / name, "adapter") if folder else _download(given, name, "adapter")
-                for name in ("adapter_config.json", "adapter_model.safetensors")
-            )
-            self.adapters[location] = Adapter(location, config.read_text(), weights.read_bytes())
-            _warn_of_another_base(self.adapters[location], model)
+            config, weights = (_adapter_file(given, name) for name in (CONFIG, WEIGHTS))
+            base = self.record(given).base_model or model
+            # Shapes are checked by the replicas. Names prove less, since mirrors rename a model.
+            if Path(model).name.partition("@")[0].casefold() not in base.casefold():
+                log.warning("Adapter %s was trained on %s, not on %s", location, base, model)
+            self.adapters[location] = Adapter(location, config.decode(), weights)
         return location
+
+    def record(self, given: str) -> AdapterRecord:
+        """What an adapter says about its training."""
+        if given not in self._records:
+            self._records[given] = _read_record(given)
+        return self._records[given]
 
     def weights_digest(self, checkpoint: Checkpoint) -> str:
         if checkpoint not in self._digests:
@@ -79,14 +90,32 @@ class Sources:
         return self._digests[location]
 
 
-def _warn_of_another_base(adapter: Adapter, model: str) -> None:
-    """Shapes are checked by the replicas. Names prove less, since mirrors rename a model."""
+class _Missing(UserError):
+    """A file is not there."""
+
+
+def _read_record(given: str) -> AdapterRecord:
+    name, content = CONFIG, _adapter_file(given, CONFIG)
     try:
-        base = json.loads(adapter.config).get("base_model_name_or_path") or model
+        base = json.loads(content.decode()).get("base_model_name_or_path")
+        record = AdapterRecord(base_model=base)
+        with suppress(_Missing):
+            name, content = RECORD, _adapter_file(given, RECORD)
+        return AdapterRecord.model_validate_json(content) if name == RECORD else record
+    except UserError:
+        raise
     except (ValueError, AttributeError):
-        raise UserError(f"adapter {adapter.location} has a malformed adapter_config.json") from None
-    if Path(model).name.partition("@")[0].casefold() not in base.casefold():
-        log.warning("Adapter %s was trained on %s, not on %s", adapter.location, base, model)
+        raise UserError(f"adapter {without_secrets(given)} has a malformed {name}") from None
+
+
+def _adapter_file(given: str, name: str) -> bytes:
+    if "://" not in given:
+        folder = _local_folder(given, "adapter")
+        file = _existing(folder / name, "adapter") if folder else _download(given, name, "adapter")
+        return file.read_bytes()
+    if (content := Folder(given).read(name)) is None:
+        raise _Missing(f"adapter {without_secrets(given)} has no {name}")
+    return content
 
 
 def _local_folder(given: str, kind: str) -> Path | None:
@@ -100,7 +129,7 @@ def _local_folder(given: str, kind: str) -> Path | None:
 
 def _existing(file: Path, kind: str) -> Path:
     if not file.is_file():
-        raise UserError(f"{kind} {file.parent} has no {file.name}{_upload_hint()}")
+        raise _Missing(f"{kind} {file.parent} has no {file.name}{_upload_hint()}")
     return file
 
 
@@ -126,7 +155,7 @@ def _download(given: str, file: str, kind: str) -> Path:
         cause = "it is not in the local cache, and the Hub did not provide it"
     except (OSError, ValueError) as error:
         cause = first_line(error)
-    raise UserError(
+    raise _Missing(
         f"unknown {kind} {given!r}: there is no such folder, and {cause}{_upload_hint()}"
     )
 

@@ -1,0 +1,1 @@
+"""How well an Evaluator tells right steps from wrong ones."""

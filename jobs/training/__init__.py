@@ -1,0 +1,1 @@
+"""From raw data to examples (`prepare`), and from examples to adapters (`train`)."""

@@ -1,0 +1,147 @@
+"""Files of examples: CSV or Parquet, on disk or at a URI."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import islice
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
+from typing import Any, TypeVar
+
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+
+from cluster.folder import Folder, without_secrets
+from jobs.data.columns import spelling
+from jobs.data.files import read_file
+from jobs.data.spec import DataSpec
+from jobs.data.table import Table, is_blank
+from jobs.evaluation import check_out
+from solver.errors import UserError
+
+T = TypeVar("T")
+
+_WRITERS = {".csv": pyarrow.csv.CSVWriter, ".parquet": pyarrow.parquet.ParquetWriter}
+_BATCH_ROWS = 10_000
+# A spreadsheet would run such a cell, unless an apostrophe leads it.
+_FORMULA = re.compile(r"'*[=+\-@]")
+
+
+class ExampleFile:
+    """Where prepared examples go. Building one checks the place, before any work is done."""
+
+    def __init__(self, location: str, overwrite: bool) -> None:
+        check_out(location)
+        self.location = without_secrets(location)
+        self._parent, self._name = _split(location)
+        self._folder = Folder(self._parent)
+        self._suffix = PurePosixPath(self._name).suffix.lower()
+        if self._suffix not in _WRITERS:
+            raise UserError(f"--out {self.location} must end in {' or '.join(_WRITERS)}")
+        if not overwrite and self._name in self._folder.names(""):
+            raise UserError(f"{self.location} exists; choose another --out, or pass --overwrite")
+
+    def sibling(self, suffix: str) -> str:
+        return joined(self._parent, PurePosixPath(self._name).stem + suffix)
+
+    def write(self, schema: pa.Schema, rows: Iterable[Sequence[object]]) -> int:
+        """The file appears whole or not at all. Returns the number of rows."""
+        buffer, count, rest = pa.BufferOutputStream(), 0, iter(rows)
+        if self._suffix == ".csv":
+            rest = ([_guarded(cell) for cell in row] for row in rest)
+        with _WRITERS[self._suffix](buffer, schema) as writer:
+            while batch := list(islice(rest, _BATCH_ROWS)):
+                writer.write_table(pa.table(list(zip(*batch, strict=True)), schema=schema))
+                count += len(batch)
+        self._folder.write(self._name, buffer.getvalue())
+        return count
+
+
+class Row:
+    """A row's cells, however the file spells its column names."""
+
+    def __init__(self, cells: Mapping[str, object]) -> None:
+        self._cells = {spelling(name): cell for name, cell in cells.items()}
+
+    def cell(self, column: str) -> Any:
+        cell = self._cells.get(spelling(column))
+        return None if is_blank(cell) else cell
+
+    def optional(self, column: str) -> str:
+        cell = self.cell(column)
+        text = "" if cell is None else str(cell).replace("\r\n", "\n").strip()
+        if re.search(r"[\x00\ud800-\udfff]", text):
+            raise UserError(f"has broken characters in {column!r}")
+        return text.removeprefix("'") if _FORMULA.match(text) else text
+
+    def text(self, column: str) -> str:
+        if not (text := self.optional(column)):
+            raise UserError(f"has no {column!r}")
+        return text
+
+    def number(self, column: str, low: int, high: int) -> int:
+        text = self.text(column).removesuffix(".0")
+        if not (re.fullmatch(r"-?[0-9]{1,9}", text) and low <= int(text) <= high):
+            raise UserError(
+                f"has {column!r} {text[:20]!r}, not a whole number from {low} to {high}"
+            )
+        return int(text)
+
+
+def open_table(location: str, first_column: str) -> Table:
+    spec = DataSpec(data=without_secrets(location), question_column=[first_column])
+    if "://" not in location:
+        return read_file(spec, Path(location).expanduser())
+    parent, name = _split(location)
+    if (content := Folder(parent).read(name)) is None:
+        raise UserError(f"cannot read {spec.data}: there is no such file")
+    with TemporaryDirectory() as scratch:
+        Path(scratch, name).write_bytes(content)
+        return read_file(spec, Path(scratch, name))
+
+
+def has_columns(table: Table, columns: Iterable[str]) -> bool:
+    return set(map(spelling, columns)) <= set(map(spelling, table.columns))
+
+
+def parse_rows(
+    table: Table, location: str, columns: Sequence[str], parse: Callable[[Row], T]
+) -> list[T]:
+    """`parse` raises a UserError that reads on from "row 7 of file.csv"."""
+    name = without_secrets(location)
+    if table.columns and not has_columns(table, columns):
+        raise UserError(
+            f"{name} needs the columns {', '.join(columns)}, "
+            f"and has {', '.join(table.columns)[:300]}"
+        )
+    parsed = []
+    for place, cells in table.rows:
+        try:
+            if not all(map(is_blank, cells.values())):
+                parsed.append(parse(Row(cells)))
+        except UserError as fault:
+            raise UserError(f"{place} of {name} {fault}") from None
+    if not parsed:
+        raise UserError(f"{name} holds no examples")
+    return parsed
+
+
+def joined(folder: str, name: str) -> str:
+    path, query = _apart_from_query(folder)
+    return os.path.join(path, name) + query
+
+
+def _split(location: str) -> tuple[str, str]:
+    path, query = _apart_from_query(location)
+    parent, name = os.path.split(path)
+    return (parent or ".") + query, name
+
+
+def _apart_from_query(location: str) -> tuple[str, str]:
+    path, mark, query = location.partition("?") if "://" in location else (location, "", "")
+    return path, mark + query
+
+
+def _guarded(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
