@@ -4,6 +4,7 @@ import io
 import math
 import zipfile
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,6 +15,7 @@ import transformers
 from datasets import Dataset
 from huggingface_hub import constants
 from peft import LoraConfig, get_peft_model
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from trl import SFTConfig  # type: ignore[attr-defined]
 from trl.trainer.utils import disable_dropout_in_model
 
@@ -87,7 +89,9 @@ def fit(
         trainer.add_callback(_Reporter(emit, raise_if_interrupted))
         if job.resume:
             zipfile.ZipFile(io.BytesIO(job.resume)).extractall(Path(scratch, "resumed"))
-        trainer.train(resume_from_checkpoint=job.resume and f"{scratch}/resumed")
+        # The CPU's fused attention is slow to differentiate in half precision.
+        with nullcontext() if on_gpu or dtype == torch.float32 else sdpa_kernel(SDPBackend.MATH):
+            trainer.train(resume_from_checkpoint=job.resume and f"{scratch}/resumed")
         if trainer.is_world_process_zero():
             trainer.model.save_pretrained(scratch, save_embedding_layers=False)
             history = trainer.state.log_history

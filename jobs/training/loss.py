@@ -32,12 +32,13 @@ def collate(batch: Sequence[Tokens]) -> dict[str, torch.Tensor]:
 class ReplyTrainer(SFTTrainer):
     """Off a GPU, trl computes logits for the prompt too, which is most of every example."""
 
-    def compute_loss(  # type: ignore[override]
+    def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
         forward = type(self.model.get_base_model()).forward  # type: ignore[operator, union-attr]
         if self.args.device.type != "cpu" or "logits_to_keep" not in signature(forward).parameters:
-            return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
+            by_trl: Any = super().compute_loss
+            return by_trl(model, inputs, return_outputs, num_items_in_batch)
         targets = inputs["labels"][:, 1:]
         learned = targets != NO_LOSS
         kept = learned.any(0).nonzero()[:, 0]

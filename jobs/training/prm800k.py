@@ -119,7 +119,8 @@ def _records(file: str) -> Iterator[_Record]:
 
 def _ratings(record: _Record, labelling: Labelling, skipped: Counter[str]) -> Iterator[Rating]:
     scores = {-1: WRONG, 0: NEUTRAL, 1: labelling.top_score}
-    question, steps, known = record.question.problem.strip(), [], True
+    question, known = record.question.problem.strip(), True
+    steps: list[str] = []
     for step in record.label.steps:
         for completion in step.completions or ():
             candidate = _candidate(completion.text)
