@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import roc_auc_score, roc_curve
+from sklearn.metrics import roc_curve
 
 from jobs.judge.cases import Case
 
@@ -52,29 +52,40 @@ def auc(cases: Sequence[Case], scores: Scores, minus: Scores | None = None) -> E
     right = _right(cases, scores)
     if right.all() or not right.any():
         return None
-    flat, other = np.concatenate(scores), None if minus is None else np.concatenate(minus)
+    ranks = [
+        np.unique(np.concatenate(each), return_inverse=True)[1] for each in (scores, minus) if each
+    ]
 
-    def measure(weights: NDArray[np.int64] | None) -> float:
-        base = 0 if other is None else roc_auc_score(right, other, sample_weight=weights)
-        return float(roc_auc_score(right, flat, sample_weight=weights) - base)
+    def measure(weights: NDArray[np.int64]) -> float:
+        value, *base = (_weighted_auc(each, right, weights) for each in ranks)
+        return value - sum(base)
 
     numbers: dict[str, int] = {}
     of_case = [numbers.setdefault(case.question, len(numbers)) for case in cases]
     problem = np.repeat(of_case, [len(each) for each in scores])
+    value = measure(np.ones_like(problem))
     if (count := len(numbers)) == 1:  # one problem says nothing about the next
-        return Estimate(measure(None), 0 if minus is None else -1, 1)
+        return Estimate(value, 0 if minus is None else -1, 1)
     rng = np.random.default_rng(0)
     draws = (rng.multinomial(count, np.full(count, 1 / count))[problem] for _ in range(RESAMPLES))
     values = [measure(each) for each in draws if each[right].any() and each[~right].any()]
-    return Estimate(measure(None), *map(float, np.quantile(values, [0.025, 0.975])))
+    return Estimate(value, *map(float, np.quantile(values, [0.025, 0.975])))
 
 
 def best_threshold(cases: Sequence[Case], scores: Scores) -> float:
     """It maximises the harmonic mean of right steps passed and wrong steps refused."""
     right, flat = _right(cases, scores), np.concatenate(scores)
     wrong_passed, right_passed, thresholds = roc_curve(right, flat, drop_intermediate=False)
-    means = list(map(harmonic_mean, zip(right_passed, 1 - wrong_passed, strict=True)))
+    means = list(map(harmonic_mean, np.c_[right_passed, 1 - wrong_passed].tolist()))
     return float(thresholds[1 + np.argmax(means[1:])])  # the first is infinite
+
+
+def _weighted_auc(
+    ranks: NDArray[np.intp], right: NDArray[np.bool_], weights: NDArray[np.int64]
+) -> float:
+    """scikit-learn's would sort the scores again for every resample."""
+    good, bad = np.bincount(ranks, weights * right), np.bincount(ranks, weights * ~right)
+    return float(good @ (bad.cumsum() - bad / 2) / (good.sum() * bad.sum()))
 
 
 def _wrong(case: Case, judged: Sequence[object]) -> list[bool]:

@@ -61,7 +61,8 @@ class ExampleFile:
 class Row:
     """A row's cells, however the file spells its column names."""
 
-    def __init__(self, cells: Mapping[str, object]) -> None:
+    def __init__(self, cells: Mapping[str, object], from_csv: bool = False) -> None:
+        self._from_csv = from_csv
         self._cells = {spelling(name): cell for name, cell in cells.items()}
 
     def cell(self, column: str) -> Any:
@@ -73,7 +74,7 @@ class Row:
         text = "" if cell is None else str(cell).replace("\r\n", "\n").strip()
         if re.search(r"[\x00\ud800-\udfff]", text):
             raise UserError(f"has broken characters in {column!r}")
-        return text.removeprefix("'") if _FORMULA.match(text) else text
+        return text.removeprefix("'") if self._from_csv and _FORMULA.match(text) else text
 
     def text(self, column: str) -> str:
         if not (text := self.optional(column)):
@@ -115,11 +116,11 @@ def parse_rows(
             f"{name} needs the columns {', '.join(columns)}, "
             f"and has {', '.join(table.columns)[:300]}"
         )
-    parsed = []
+    parsed, from_csv = [], name.lower().endswith(".csv")
     for place, cells in table.rows:
         try:
             if not all(map(is_blank, cells.values())):
-                parsed.append(parse(Row(cells)))
+                parsed.append(parse(Row(cells, from_csv)))
         except UserError as fault:
             raise UserError(f"{place} of {name} {fault}") from None
     if not parsed:

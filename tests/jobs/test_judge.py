@@ -1,6 +1,9 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics import roc_auc_score
 
 from jobs.judge.cases import Case, read_cases
 from jobs.judge.measures import auc, best_threshold, verdicts
@@ -35,6 +38,14 @@ def test_auc_counts_ties_as_half_and_its_change_is_paired():
     assert estimate.low < estimate.value == 0.875 < estimate.high
     assert auc(known, scores, minus=scores) == (0, 0, 0)
     assert auc(cases(False), [[1, 2]]) is None
+
+
+@settings(max_examples=20)
+@given(st.lists(st.tuples(st.integers(0, 4), st.booleans()), max_size=20))
+def test_auc_is_scikit_learns(steps):
+    scores, wrong = zip((1, True), (2, False), *steps, strict=True)
+    found = auc(cases(*wrong), [[score] for score in scores])
+    assert found.value == pytest.approx(1 - roc_auc_score(wrong, scores))
 
 
 def test_steps_of_one_problem_do_not_narrow_the_interval():
