@@ -42,7 +42,7 @@ def judge(judging: Judging, options: dict[str, Any]) -> None:
     if judging.compare or not has_adapter:
         arms.insert(0, {"name": PROMPTED, "fine_tuned": []})
     fixed = {
-        "data": without_secrets(options["data"]).partition("?")[0],
+        "data": without_secrets(options["data"]),
         "experiments": [arm | {"strategy": "probe-scores"} for arm in arms],
         "last_step_only": held_out,
         # ProcessBench lists its flawed solutions first, so its first rows are no sample.

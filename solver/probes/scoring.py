@@ -6,7 +6,7 @@ from solver import prompts
 from solver.model import Completion, Prompt, Request
 from solver.models import Call, Models
 from solver.published import read_published
-from solver.steps import Candidate
+from solver.steps import read_candidate
 from solver.strategies.base import Solution
 from solver.strategies.dual_track import DualTrack
 from solver.strategies.stepping import ScoresSteps
@@ -22,13 +22,15 @@ class ScoreSteps(ScoresSteps):
     last_step_only: bool = False
 
     async def solve(self, question: str, models: Models) -> Solution:
-        problem, steps = read_published(question)
+        problem, written = read_published(question)
+        replies = [f"STEP: {step}" for step in written]
+        steps = [read_candidate(reply).text for reply in replies]
         likeliest, expected = [], []
         # One after another, so that each finds the KV of the one before.
         for at in range(len(steps) - 1 if self.last_step_only else 0, len(steps)):
-            given = Completion("", steps[at], "eos", 0, 0)
+            given = Completion("", replies[at], "eos", 0, 0)
             call = Call(0, "decomposer", at + 1, 0, Request(Prompt(()), 0), given)
-            scoring = await self.score(models, problem, steps[:at], Candidate(steps[at], ""), call)
+            (scoring,) = await self.score(models, problem, steps[:at], [call])
             likeliest.append(scoring.likeliest)
             expected.append(scoring.expected)
         return Solution("", steps, "scored", {"likeliest": likeliest, "expected": expected})

@@ -1,4 +1,3 @@
-import ipaddress
 from contextlib import suppress
 
 import psutil
@@ -12,7 +11,7 @@ def test_two_workers_stay_on_loopback_and_train_what_one_does(
 ):
     flags = ["train", "decomposer", "--data", steps_file, "--model", tiny_folder, *QUICK]
     flags += ["--steps", 12, "--checkpoint-steps", 1, "--device", "cpu"]
-    env = runs.environment(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=None)
+    env = runs.environment(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=None, HF_HUB_OFFLINE="1")
     driver = runs.start(*flags, "--workers", 2, "--out", tmp_path / "two", env=env)
     runs.wait_until((tmp_path / "two" / "checkpoint.zip").exists, driver)
     addresses = set()
@@ -21,6 +20,6 @@ def test_two_workers_stay_on_loopback_and_train_what_one_does(
             addresses |= {each.laddr.ip for each in process.net_connections("tcp")}
     assert "Starting 2 Ray Train worker(s)" in runs.finish(driver)
     assert addresses
-    assert all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in addresses)
+    assert {ip.removeprefix("::ffff:") for ip in addresses} <= {"127.0.0.1", "::1"}
     command(*flags, "--out", tmp_path / "one")
     assert_same_adapter(tmp_path / "one", tmp_path / "two", 1e-3)
