@@ -13,8 +13,10 @@ from dataclasses import dataclass
 from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import ray
+from ray._private import ray_constants
 from ray.train import RunConfig, ScalingConfig
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.train.torch import config as torch_config
@@ -47,7 +49,13 @@ def run_workers(
     start_timeout: float,
 ) -> None:
     """By default, as many of the cluster's GPUs as share a batch evenly, or one CPU worker."""
-    with ray_session(), TemporaryDirectory() as storage, deferred_interrupts() as raise_if_stopped:
+    with (
+        # Without a dashboard, as in a local session, Ray Train logs tracebacks that mean nothing.
+        patch.object(ray_constants, "RAY_LOG_TO_DRIVER", "RAY_ADDRESS" in os.environ),
+        ray_session(),
+        TemporaryDirectory() as storage,
+        deferred_interrupts() as raise_if_stopped,
+    ):
         slot, workers = _layout(workers, device, batch_size)
         log.info("Starting %d Ray Train worker(s)", workers)
         here = {ray._raylet.RAY_NODE_ID_KEY: ray.get_runtime_context().get_node_id()}  # type: ignore[attr-defined]

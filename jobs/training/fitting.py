@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
+import pyarrow as pa
 import torch
 import transformers
 from datasets import Dataset
@@ -164,9 +165,8 @@ def _trainer(job: Job, model: Any, arguments: Any) -> Any:
         "model": model,
         "args": arguments,
         "processing_class": load_chat(job.base).tokenizer,
-        # The data sets hold only places in `examples`, so that epochs cost no memory.
-        "train_dataset": Dataset.from_dict({"at": job.order}),
-        "eval_dataset": Dataset.from_dict({"at": range(len(job.examples), len(examples))}),
+        "train_dataset": _places(job.order),
+        "eval_dataset": _places(list(range(len(job.examples), len(examples)))),
         "data_collator": lambda rows: collate([examples[row["at"]] for row in rows]),
     }
     if not job.base.encoder_decoder:
@@ -174,6 +174,11 @@ def _trainer(job: Job, model: Any, arguments: Any) -> Any:
     trainer = transformers.Trainer(**parts)  # trl's has no encoder-decoders
     trainer.model_accepts_loss_kwargs = False  # T5 takes a count of tokens, and ignores it
     return trainer
+
+
+def _places(numbers: list[int]) -> Dataset:
+    """Examples by their number, so that epochs cost no memory. Nothing is cached or hashed."""
+    return Dataset(pa.table({"at": numbers}), fingerprint="places")
 
 
 class _Reporter(transformers.TrainerCallback):

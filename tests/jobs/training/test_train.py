@@ -16,7 +16,12 @@ from jobs.training import train
 from jobs.training.loss import ReplyTrainer
 from solver.errors import UserError
 from tests import tiny
-from tests.examples import QUICK, assert_same_adapter, held_out_losses, write_sums
+from tests.examples import QUICK, assert_same_adapter, held_out_losses, write_steps, write_sums
+
+
+@pytest.fixture(scope="module")
+def steps_file(tmp_path_factory):
+    return write_steps(tmp_path_factory.mktemp("examples"))
 
 
 @pytest.fixture
