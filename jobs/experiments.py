@@ -95,6 +95,7 @@ def _on_recorded_models(arm: Arm, sources: Sources) -> Arm:
     leading = decomposer if decomposer.base_model or arm.evaluator_model else evaluator
     if not leading.base_model:
         return arm
+    log.info("The model is %s, on which the adapter was trained", leading.base_model)
     found = {
         "model": [leading.base_model],
         "evaluator_model": evaluator.base_model,

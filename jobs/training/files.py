@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
+from pyarrow.fs import FileType
 
 from cluster.folder import Folder, without_secrets
 from jobs.data.columns import spelling
@@ -39,7 +40,9 @@ class ExampleFile:
         self._suffix = PurePosixPath(self._name).suffix.lower()
         if self._suffix not in _WRITERS:
             raise UserError(f"--out {self.location} must end in {' or '.join(_WRITERS)}")
-        if not overwrite and self._name in self._folder.names(""):
+        with self._folder.errors("open"):
+            found = self._folder.filesystem.get_file_info(self._folder.path(self._name))
+        if not overwrite and found.type != FileType.NotFound:
             raise UserError(f"{self.location} exists; choose another --out, or pass --overwrite")
 
     def sibling(self, suffix: str) -> str:

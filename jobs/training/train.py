@@ -94,12 +94,13 @@ def _digest(examples: list[Example]) -> str:
 def _tokenized(
     examples: list[Example], base: Checkpoint, recipe: Recipe, inputs: dict[str, Any]
 ) -> tuple[list[Tokens], list[Tokens]]:
+    import torch
     from transformers import AutoConfig
 
     from solver.engine import weights
     from solver.host import load_chat
 
-    weights.inspect(base, {}, weights.pick_dtype("float32", weights.pick_device("cpu")))
+    weights.inspect(base, {}, torch.float32)  # refuses what no worker could load
     chat = load_chat(base)
     config = AutoConfig.from_pretrained(base.name, revision=base.revision).get_text_config()
     context = getattr(config, "max_position_embeddings", None) or getattr(config, "n_positions", 0)
@@ -107,14 +108,18 @@ def _tokenized(
 
     sides: tuple[list[Example], list[Example]] = [], []
     for each in random.Random(recipe.seed).sample(examples, len(examples)):
-        rated = isinstance(each, Rating)
-        sides[each.held_out if rated else is_held_out(each.question, recipe.held_out)].append(each)  # type: ignore[union-attr]
+        if isinstance(each, Rating):
+            sides[each.held_out].append(each)
+        else:
+            sides[is_held_out(each.question, recipe.held_out)].append(each)
     wanted = recipe.steps and recipe.steps * recipe.batch_size
     training = fitting(sides[0], chat, limit, wanted, "training")
     if not training:
         cause = f"is over {limit} tokens" if sides[0] else "is held out"
         raise UserError(f"nothing to train on: every example {cause}")
     held_out = fitting(sides[1], chat, limit, recipe.held_out_examples, "held-out")
+    if recipe.held_out_examples and not held_out:
+        log.warning("No example is held out, so there will be no held-out loss")
     tokens = [each for _, each in training]
     if isinstance(examples[0], Rating):
         ratings = cast(list[Rating], [example for example, _ in training])

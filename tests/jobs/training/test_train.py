@@ -14,6 +14,7 @@ from jobs.experiments import expand
 from jobs.sources import Sources
 from jobs.training import train
 from jobs.training.loss import ReplyTrainer
+from jobs.training.output import AdapterFolder
 from solver.errors import UserError
 from tests import tiny
 from tests.examples import QUICK, assert_same_adapter, held_out_losses, write_steps, write_sums
@@ -55,6 +56,18 @@ def test_an_interrupted_training_resumes_to_the_same_adapter(training, tmp_path,
     assert_same_adapter(tmp_path / "whole", out)
     assert held_out_losses(out) == held_out_losses(tmp_path / "whole")
     assert not (out / "checkpoint.zip").exists()
+
+
+def test_a_resume_may_split_its_batches_differently(training, tmp_path, monkeypatch):
+    def fail(*_):
+        raise UserError("the disk is full")
+
+    training(tmp_path / "whole")
+    with monkeypatch.context() as patched:
+        patched.setattr(AdapterFolder, "save_adapter", fail)
+        assert training(tmp_path / "parts", "--checkpoint-steps", 2)[0] == 1
+    assert training(tmp_path / "parts", "--set", "micro_batch=1")[0] == 0
+    assert_same_adapter(tmp_path / "whole", tmp_path / "parts", 1e-3)
 
 
 def test_the_loss_is_trls_whatever_the_micro_batch(training, tmp_path, monkeypatch):
