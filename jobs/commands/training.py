@@ -35,44 +35,29 @@ Seed = Annotated[o.Flag, o.flag("Default: 0.", "N")]
 Model = Annotated[o.Flag, o.flag("Default: the adapter's base, or SmolLM2-1.7B.", "MODEL")]
 
 
-@prepare.command()
-def stepwise(
-    context: typer.Context,
-    out: OutFile,
-    data: Solutions = None,
-    split: Split = None,
-    answer_column: AnswerColumn = None,
-    offset: o.Offset = None,
-    limit: o.Limit = None,
-    overwrite: Overwrite = False,
-    assignments: o.Set = None,
-) -> None:
-    """Decomposer examples: a row for each step of a worked solution."""
-    from jobs.data.spec import DataSpec
-    from jobs.training.solutions import prepare_stepwise
+def _add_conversion(name: str, summary: str) -> None:
+    @prepare.command(name, help=summary)
+    def command(
+        context: typer.Context,
+        out: OutFile,
+        data: Solutions = None,
+        split: Split = None,
+        answer_column: AnswerColumn = None,
+        offset: o.Offset = None,
+        limit: o.Limit = None,
+        overwrite: Overwrite = False,
+        assignments: o.Set = None,
+    ) -> None:
+        from jobs.data.spec import DataSpec
+        from jobs.training.solutions import prepare_calcformer, prepare_stepwise
 
-    file, options = _preparing(context)
-    prepare_stepwise(_checked(DataSpec, _on_training_split(options)), file)
+        file, options = _preparing(context)
+        convert = prepare_stepwise if name == "stepwise" else prepare_calcformer
+        convert(_checked(DataSpec, _on_training_split(options)), file)
 
 
-@prepare.command()
-def calcformer(
-    context: typer.Context,
-    out: OutFile,
-    data: Solutions = None,
-    split: Split = None,
-    answer_column: AnswerColumn = None,
-    offset: o.Offset = None,
-    limit: o.Limit = None,
-    overwrite: Overwrite = False,
-    assignments: o.Set = None,
-) -> None:
-    """Calcformer examples: GSM8K's <<notes>> as calculator calls."""
-    from jobs.data.spec import DataSpec
-    from jobs.training.solutions import prepare_calcformer
-
-    file, options = _preparing(context)
-    prepare_calcformer(_checked(DataSpec, _on_training_split(options)), file)
+_add_conversion("stepwise", "Decomposer examples: a row for each step of a solution.")
+_add_conversion("calcformer", "Calcformer examples: <<notes>> as calculator calls.")
 
 
 @prepare.command()
@@ -118,7 +103,7 @@ def rollouts(
     overwrite: Overwrite = False,
     assignments: o.Set = None,
 ) -> None:
-    """Model-labelled Evaluator examples: a step is good if it can lead to the gold answer."""
+    """Model-labelled Evaluator examples, from sampled solutions."""
     from jobs.training.rollouts import RolloutLabelling, prepare_rollouts
 
     file, options = _preparing(context)
@@ -157,7 +142,7 @@ def _add_training(task: "Task", summary: str) -> None:
 
 
 _add_training("decomposer", "Learn to write the next step, from `prepare stepwise`.")
-_add_training("evaluator", "Learn to score steps, from `prepare prm800k` or `prepare rollouts`.")
+_add_training("evaluator", "Learn to score steps, from `prepare prm800k|rollouts`.")
 _add_training("calcformer", "Learn to call the calculator, from `prepare calcformer`.")
 
 
