@@ -49,7 +49,7 @@ setup_commands:
   - >-
     cd ~/dual-track-cot &&
     uv pip install --python "$(which python)" --requirements pyproject.toml --extra nf4
-    --constraints constraints.txt
+    --extra train --constraints constraints.txt
 
 # The dashboard and the job API listen on loopback. `ray dashboard` reaches them over SSH.
 head_start_ray_commands:

@@ -17,10 +17,10 @@ from jobs.sources import Sources
 from jobs.strategy_files import find_strategy
 from solver.errors import UserError, unknown
 from solver.models import Role
-from solver.probes import PROBES
 from solver.prompts import TRAINED_FORMATS
 from solver.specs import Experiment, ModelSpec
 from solver.strategies import STRATEGIES, Strategy
+from solver.surveys import SURVEYS
 
 log = logging.getLogger("dualtrack")
 
@@ -73,7 +73,7 @@ def _sweep(arm: Arm, sources: Sources, stored: dict[str, str]) -> Iterator[Exper
 
 
 def _find(given: str) -> tuple[str, type[Strategy]]:
-    return (given, PROBES[given]) if given in PROBES else find_strategy(given)
+    return (given, SURVEYS[given]) if given in SURVEYS else find_strategy(given)
 
 
 def _record(arm: Arm, role: Role, sources: Sources) -> AdapterRecord:

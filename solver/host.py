@@ -1,7 +1,6 @@
 """The models that one process holds: each checkpoint once, whatever roles and adapters use it."""
 
 import gc
-import logging
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -33,8 +32,6 @@ class Host:
     ) -> None:
         """Size every checkpoint and try its adapters on, without loading any weights."""
         transformers.logging.disable_progress_bar()
-        # On import it looks for an optional CPU kernel on the Hub, and reports not using it.
-        logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
         if threads:
             torch.set_num_threads(threads)
         self._specs = list(dict.fromkeys(specs))

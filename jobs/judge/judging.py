@@ -43,7 +43,7 @@ def judge(judging: Judging, options: dict[str, Any]) -> None:
         arms.insert(0, {"name": PROMPTED, "fine_tuned": []})
     fixed = {
         "data": without_secrets(options["data"]),
-        "experiments": [arm | {"strategy": "probe-scores"} for arm in arms],
+        "experiments": [arm | {"strategy": "survey-scores"} for arm in arms],
         "last_step_only": held_out,
         # ProcessBench lists its flawed solutions first, so its first rows are no sample.
         "subset": judging.limit and min(judging.limit, len(cases)),

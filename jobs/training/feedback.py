@@ -13,7 +13,7 @@ from jobs.evaluation import Evaluation
 from jobs.training.examples import Rating
 from jobs.training.files import joined
 from jobs.training.recipe import Recipe
-from solver.probes.scoring import ExplainScore
+from solver.surveys.scoring import ExplainScore
 
 log = logging.getLogger("dualtrack")
 
@@ -32,7 +32,7 @@ def with_feedback(ratings: list[Rating], recipe: Recipe, digest: str) -> list[Ra
     ]
     log.info("The base model writes feedback for %d examples, to be rehearsed", len(problems))
     options = {
-        "strategy": "probe-feedback",
+        "strategy": "survey-feedback",
         "model": [recipe.model],
         "top_score": ratings[0].top_score,
         "quantization": "nf4" if recipe.quantization == "nf4" else "none",

@@ -29,7 +29,7 @@ class RolloutLabelling(Labelling):
 def prepare_rollouts(
     options: dict[str, Any], labelling: RolloutLabelling, out: ExampleFile
 ) -> None:
-    config = load_config(None, options | {"strategy": "probe-rollouts"})
+    config = load_config(None, options | {"strategy": "survey-rollouts"})
     dataset = load_problems(config.run)
     if ungraded := sum(problem.gold is None for problem in select(dataset, config.run)):
         raise UserError(f"{ungraded} problem(s) of {config.run.data} have no gold to label by")
