@@ -24,7 +24,7 @@ def text(value: object, style: str = "") -> Text:
 def console(stderr: bool = False) -> Console:
     stream = sys.stderr if stderr else sys.stdout
     # A job's log has no width, and a wrapped table is hard to read there.
-    return Console(stderr=stderr, highlight=False, width=None if stream.isatty() else 200)
+    return Console(stderr=stderr, highlight=False, width=None if stream.isatty() else 1000)
 
 
 def table(

@@ -14,6 +14,9 @@ from solver.engine.sequence import Sequence
 
 
 class PlainBatcher:
+    # Once this share of a batch has finished, the rest start again with whatever has arrived.
+    regroup_share = 1.0
+
     def __init__(
         self,
         model: Any,
@@ -70,7 +73,9 @@ class PlainBatcher:
             return torch.full_like(scores, -torch.inf).scatter_(1, picked, 0.0)
 
         def finished(input_ids: Tensor, scores: Tensor, **kwargs: Any) -> Tensor:
-            return torch.tensor([sequence.finished for sequence in batch], device=device)
+            done = [sequence.finished for sequence in batch]
+            regroup = sum(done) >= self.regroup_share * len(batch)
+            return torch.tensor([each or regroup for each in done], device=device)
 
         self._activate(batch[0].adapter)
         with self._without_checkpoint_settings():

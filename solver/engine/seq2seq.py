@@ -10,6 +10,9 @@ MODEL_TYPES = ("t5", "mt5", "umt5")
 
 
 class Seq2SeqBatcher(PlainBatcher):
+    # Replies pause often for their tool, and their short prompts are cheap to compute again.
+    regroup_share = 0.5
+
     def inputs(self, batch: list[Sequence]) -> dict[str, Tensor]:
         device = self.model.device
         source, source_mask = left_padded([sequence.source for sequence in batch], device)

@@ -119,7 +119,8 @@ def test_a_second_driver_is_refused_until_the_first_is_killed(setup, tmp_path):
     run.driver.wait()
     output = run.finish(rerun=True)
     assert f"{LATE} of {EARLY + LATE} rows to compute" in output
-    assert f"/{EARLY + LATE} " in output.splitlines()[-2], "the table covers both halves"
+    row = next(line.split() for line in output.splitlines() if line.startswith("Gated"))
+    assert row[1] == str(EARLY + LATE), "the table covers both halves"
 
 
 @pytest.fixture
