@@ -1,5 +1,6 @@
 """The `dualtrack` command."""
 
+import io
 import sys
 
 import typer
@@ -24,6 +25,8 @@ def main() -> None:
     from jobs.terminal import printable, show_log
 
     show_log()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a node's locale may lack a model's characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="dualtrack", standalone_mode=False))
     except (UserError, EngineError) as error:

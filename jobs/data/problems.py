@@ -99,6 +99,8 @@ def _problem(
     if not parts[-1]:
         raise UserError(f"has an empty question in {columns.question[-1]!r}")
     question = _joined(parts)
+    if re.fullmatch(r"(?:grand |sub)?totals?:?", question.casefold()):
+        raise UserError("is a row of totals, not a problem; remove it")
     if len(question) > MAX_QUESTION_CHARS:
         raise UserError(
             f"has a question of {len(question):,} characters; the limit is {MAX_QUESTION_CHARS:,}"

@@ -102,7 +102,12 @@ def fit(
 
 
 def _adapted(base: Checkpoint, recipe: Recipe, device: torch.device, dtype: torch.dtype) -> Any:
-    weights.inspect(base, {}, dtype)
+    needed, free = weights.inspect(base, {}, dtype).weight_bytes, memory.free_bytes(device)
+    if needed > free:
+        raise UserError(
+            f"{base.name} needs {needed / memory.GB:.1f} GB of {device.type} memory for its "
+            f"weights alone, and {free / memory.GB:.1f} GB are free; try --quantization nf4"
+        )
     model = weights.load(base, {}, device, dtype, fast=False).model
     # The held-out loss would repack NF4 weights for a kernel that has no gradient.
     weights.keep_nf4_in_float32(model)

@@ -200,6 +200,7 @@ def test_a_data_set_takes_a_config_and_a_split(hub_folder):
         ("p.csv", "question,answer\nWhy?,She has 3+4=7 apples. The answer is 7.", "bare value"),
         ("p.csv", "question,answer,\nTom has 3,000 apples,5", "more cells than the header"),
         ("p.csv", "question;answer\nWhy?;€ 1.250", "country to country"),
+        ("p.csv", "question,answer\nWhy?,5\nTotal,5", "row 3 .* totals"),
         ("p.csv", "question;answer\nWhy?;2,5 kg", "country to country"),
         ("p.jsonl", '{"question": "Why?", "choices": [3, 4], "answer": 1}', "multiple choice"),
     ],

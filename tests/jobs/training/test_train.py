@@ -161,3 +161,10 @@ def test_unsafe_surroundings_are_refused(training, tiny_folder, tmp_path, monkey
     assert "would vanish" in training("adapters/a")[2]
     monkeypatch.setattr(train, "find_spec", lambda name: None)
     assert "[train] extra" in training(tmp_path)[2]
+
+
+def test_a_model_too_big_for_the_memory_is_refused(training, tmp_path, monkeypatch):
+    monkeypatch.setattr("solver.engine.memory.free_bytes", lambda device: 1000)
+    status, _, errors = training(tmp_path)
+    assert status == 1
+    assert "for its weights alone" in errors.splitlines()[-1]
