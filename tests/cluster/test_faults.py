@@ -93,7 +93,7 @@ def test_killing_the_evaluators_actor_of_a_pair_replaces_both(setup, tmp_path):
 
 
 def test_a_frozen_replica_is_replaced(setup, tmp_path):
-    run = HalfDone(setup, tmp_path, "--set", "hang_timeout=6")
+    run = HalfDone(setup, tmp_path, "--set", "hang_timeout=10")
     frozen = run.waiting()[0][0]
     os.kill(frozen, signal.SIGSTOP)
     try:
