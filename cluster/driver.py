@@ -65,8 +65,8 @@ class Driver:
         cluster = nodes.all_nodes(self._launchable)
         gpus = 0 if self._remote_only else placement.gpus(cluster)
         self._placement = replace(placement, gpus_per_replica=gpus)
-        if not self._remote_only and not (gpus and nodes.may_grow_unseen()):
-            self._placement.check(cluster)
+        if not self._remote_only:
+            nodes.check_room(self._placement, cluster)
         # Never "auto" on a replica: one whose GPU is unusable must fail, not crawl on the CPU.
         on_gpu = gpus and placement.device != "cpu"
         self._runtime = replace(job.runtime, device="cuda" if on_gpu else "cpu")

@@ -6,7 +6,7 @@ from pathlib import Path
 import ray
 import yaml
 
-from cluster.placement import Node
+from cluster.placement import Node, Placement
 
 
 def live_nodes() -> list[Node]:
@@ -39,6 +39,7 @@ def all_nodes(launchable: list[Node]) -> list[Node]:
     return live + rest
 
 
-def may_grow_unseen() -> bool:
-    """KubeRay can add nodes, but does not tell a job of what kind."""
-    return "RAY_USAGE_STATS_KUBERAY_IN_USE" in os.environ
+def check_room(placement: Placement, cluster: list[Node]) -> None:
+    """KubeRay can add GPU nodes, but does not tell a job of what kind, so there we wait and see."""
+    if not (placement.gpus(cluster) and "RAY_USAGE_STATS_KUBERAY_IN_USE" in os.environ):
+        placement.check(cluster)

@@ -94,8 +94,7 @@ def _layout(workers: int | None, device: Device, batch_size: int) -> tuple[Slot,
     cluster = nodes.all_nodes(nodes.launchable_nodes())
     on_gpus = Placement(device=device).gpus(cluster)
     placement = Placement(workers or (None if on_gpus else 1), on_gpus, device=device)
-    if not (on_gpus and nodes.may_grow_unseen()):
-        placement.check(cluster)
+    nodes.check_room(placement, cluster)
     slots = placement.slots(cluster, batch_size)
     return slots[0], max(count for count in range(1, len(slots) + 1) if batch_size % count == 0)
 

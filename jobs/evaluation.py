@@ -21,7 +21,6 @@ from jobs.experiments import expand
 from jobs.identity import Identity, identify
 from jobs.progress import Progress
 from jobs.resume import StoredRun, stored_models
-from jobs.servers import with_served_names
 from jobs.sources import Sources, is_ray_job
 from jobs.terminal import show_log
 from solver.errors import UserError
@@ -54,7 +53,7 @@ class Evaluation:
         self._problems = select(self._dataset, run)
         self._sources = Sources(run.runtime)
         stored = stored_models(RunStore(run.out)) if run.out else {}
-        self._experiments = with_served_names(expand(config, self._sources, stored), run.runtime)
+        self._experiments = expand(config, self._sources, stored)
         if run.placement == "split" and not any(each.evaluator for each in self._experiments):
             raise UserError("--placement split needs a strategy that has an Evaluator")
         self._identities = identify(self._experiments, run.runtime, self._sources)

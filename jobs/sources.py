@@ -7,6 +7,7 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from huggingface_hub import errors, hf_hub_download
 
@@ -15,6 +16,9 @@ from jobs.adapters import CONFIG, RECORD, WEIGHTS, AdapterRecord
 from solver.blocking import run_blocking
 from solver.errors import UserError, first_line
 from solver.specs import Adapter, Checkpoint, Quantization, Runtime
+
+if TYPE_CHECKING:
+    from solver.endpoint import Served
 
 log = logging.getLogger("dualtrack")
 
@@ -28,6 +32,7 @@ class Sources:
         self.adapters: dict[str, Adapter] = {}
         self._runtime = runtime
         self._found: dict[str, Checkpoint] = {}
+        self._servers: dict[Checkpoint, Served] = {}
         self._records: dict[str, AdapterRecord] = {}
         self._digests: dict[Checkpoint | str, str] = {}
 
@@ -47,9 +52,9 @@ class Sources:
             except (ValueError, AttributeError):
                 raise UserError(f"model {given} has a malformed config.json") from None
             self._found[given] = Checkpoint(name, revision, encoder_decoder=encoder_decoder)
-        return replace(
-            self._found[given], quantization="none" if url else quantization, endpoint=url
-        )
+        if url:
+            return self._as_served(replace(self._found[given], endpoint=url))
+        return replace(self._found[given], quantization=quantization)
 
     def adapter(self, given: str, model: str) -> str:
         """Read an adapter from a folder, a URI or the Hub, and return its key in `adapters`."""
@@ -75,9 +80,7 @@ class Sources:
         if checkpoint not in self._digests:
             digest = checkpoint.revision or _folder_digest(Path(checkpoint.name))
             if checkpoint.endpoint:
-                from solver.endpoint import Endpoint
-
-                digest += f" on {run_blocking(Endpoint(checkpoint, self._runtime).identity())}"
+                digest += f" on {self._servers[replace(checkpoint, served=None)].identity}"
             self._digests[checkpoint] = digest
         return self._digests[checkpoint]
 
@@ -88,6 +91,21 @@ class Sources:
             digest.update(adapter.weights)
             self._digests[location] = digest.hexdigest()
         return self._digests[location]
+
+    def _as_served(self, checkpoint: Checkpoint) -> Checkpoint:
+        """Ask the endpoint which model it runs, so that results carry that name and no other."""
+        from solver.endpoint import Endpoint
+
+        if checkpoint not in self._servers:
+            self._servers[checkpoint] = run_blocking(Endpoint(checkpoint, self._runtime).describe())
+        served = self._servers[checkpoint]
+        for other, its in self._servers.items():
+            if its == served and other.name != checkpoint.name:
+                raise UserError(
+                    f"{served.url} serves only {served.name}, which cannot be both {other.name} "
+                    f"and {checkpoint.name}"
+                )
+        return replace(checkpoint, served=served.name)
 
 
 class _Missing(UserError):

@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import openai
 
@@ -35,6 +35,12 @@ _NEUTRAL_SAMPLING = {
 _TOKENIZER_TRIAL = Prompt((Message("user", "Janet's 1234567 ducks × 89.5% = naïveté?"),))
 
 
+class Served(NamedTuple):
+    url: str
+    name: str
+    identity: str  # without the address, which may change between a run and its resume
+
+
 class Endpoint:
     """One server. The client retries 429s, 5xxs and time-outs with back-off."""
 
@@ -57,15 +63,14 @@ class Endpoint:
         finally:
             os.environ.update(hidden)
 
-    async def served_name(self) -> str:
-        return str((await self._look_once())["id"])
-
-    async def identity(self) -> str:
-        """What the server says it runs. Its address may change between a run and its resume."""
-        base = await self._look_once()
+    async def describe(self) -> Served:
+        """Closes the client, since the driver asks nothing else."""
+        with self._at_start():
+            async with self._client:
+                base, _ = await self._served()
         size = (base.get("meta") or {}).get("size")
         facts = base.get("owned_by"), base.get("root") or base["id"], size
-        return " ".join(map(str, filter(None, facts)))
+        return Served(self.url, str(base["id"]), " ".join(map(str, filter(None, facts))))
 
     async def model(self, chat: Chat, adapter: str | None) -> Model:
         """Find out how this server wants the model and the adapter named."""
@@ -116,11 +121,6 @@ class Endpoint:
             raise UserError(str(error)) from None
         except (LookupError, TypeError):
             raise UserError(f"{self.url} does not answer like an OpenAI-compatible API") from None
-
-    async def _look_once(self) -> dict[str, Any]:
-        with self._at_start():
-            async with self._client:
-                return (await self._served())[0]
 
     async def _served(self) -> tuple[dict[str, Any], list[str]]:
         """The server's entry for our model, and the names of all that it lists."""

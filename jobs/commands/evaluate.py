@@ -1,6 +1,5 @@
 """`evaluate` and `solve`."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -58,11 +57,8 @@ def evaluate(
     from jobs.evaluation import Evaluation
 
     evaluation = Evaluation(loaded)
-    try:
+    with o.resumable():
         evaluation.run()
-    except KeyboardInterrupt:
-        print("Stopped. What was finished is saved; the same command resumes.", file=sys.stderr)
-        raise
     if not loaded.run.dry_run:
         from jobs.summary import COLUMNS, print_summary
 

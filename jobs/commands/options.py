@@ -1,5 +1,8 @@
 """The flags that several commands share. Their values are checked by `jobs.config`."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -73,7 +76,18 @@ def given(parameters: dict[str, Any]) -> dict[str, Any]:
         if not (key.strip() and equals and value.strip()):
             raise UserError(f"--set takes KEY=VALUE, not {assignment!r}")
         try:
-            options[key.strip()] = yaml.safe_load(value) if value[0] in "[{" else value
+            options[key.strip().replace("-", "_")] = (
+                yaml.safe_load(value) if value[0] in "[{" else value
+            )
         except yaml.YAMLError:
             raise UserError(f"--set {key} has a malformed list or mapping") from None
     return options
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Stopped; the same command resumes from what is saved.", file=sys.stderr)
+        raise

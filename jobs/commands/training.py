@@ -1,8 +1,5 @@
 """`prepare`, `train` and `judge`."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -109,7 +106,7 @@ def rollouts(
     file, options = _preparing(context)
     labelling = _checked(RolloutLabelling, _taken(RolloutLabelling, options))
     options |= {"out": options.pop("run", file.sibling("-rollouts")), "seed": labelling.seed}
-    with _resumable():
+    with o.resumable():
         prepare_rollouts(_on_training_split(options), labelling, file)
 
 
@@ -137,8 +134,8 @@ def _add_training(task: "Task", summary: str) -> None:
         from jobs.training.recipe import Recipe
         from jobs.training.train import train
 
-        with _resumable():
-            train(task, _checked(Recipe, _options(context)))
+        with o.resumable():
+            train(task, _checked(Recipe, o.given(context.params)))
 
 
 _add_training("decomposer", "Learn to write the next step, from `prepare stepwise`.")
@@ -169,19 +166,15 @@ def judge(
     """Measure an Evaluator alone, on steps known to be right or wrong."""
     from jobs.judge.judging import Judging, judge
 
-    options = _options(context)
-    with _resumable():
+    options = o.given(context.params)
+    with o.resumable():
         judge(_checked(Judging, _taken(Judging, options)), options)
-
-
-def _options(context: typer.Context) -> dict[str, Any]:
-    return {key.replace("-", "_"): value for key, value in o.given(context.params).items()}
 
 
 def _preparing(context: typer.Context) -> tuple["ExampleFile", dict[str, Any]]:
     from jobs.training.files import ExampleFile
 
-    options = _options(context)
+    options = o.given(context.params)
     del options["overwrite"]
     return ExampleFile(options.pop("out"), context.params["overwrite"]), options
 
@@ -204,12 +197,3 @@ def _checked(kind: type[Settings], options: dict[str, Any]) -> Settings:
         raise unknown("key", key, kind.model_fields)
     with readable_validation():
         return kind.model_validate(options)
-
-
-@contextmanager
-def _resumable() -> Iterator[None]:
-    try:
-        yield
-    except KeyboardInterrupt:
-        print("Stopped. The same command resumes from what is saved.", file=sys.stderr)
-        raise

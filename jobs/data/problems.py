@@ -14,7 +14,7 @@ from jobs.data.files import READERS, read_file
 from jobs.data.golds import read_cell
 from jobs.data.hub import read_hub
 from jobs.data.spec import SHIPPED, DataSpec
-from jobs.data.table import Notation, Table, is_blank
+from jobs.data.table import Notation, Table, cell_text, is_blank
 from solver.errors import UserError
 
 log = logging.getLogger("dualtrack")
@@ -131,7 +131,4 @@ def _text(row: Mapping[str, object], column: str) -> str:
         return format(Decimal(str(cell)), "f").removesuffix(".0")
     if not isinstance(cell, str | int):
         raise UserError(f"has a {type(cell).__name__} in {column!r}, not text or a number")
-    text = unicodedata.normalize("NFC", str(cell)).replace("\r\n", "\n").strip()
-    if re.search(r"[\x00\ud800-\udfff]", text):
-        raise UserError(f"has broken characters in {column!r}")
-    return text
+    return unicodedata.normalize("NFC", cell_text(cell, column))

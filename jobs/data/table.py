@@ -1,7 +1,10 @@
 """What every source of problems is read into."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
+
+from solver.errors import UserError
 
 # How numbers in text cells are written: by a program, or by a spreadsheet in English or in a
 # language where 1.250 may be over a thousand.
@@ -21,3 +24,11 @@ def numbered(rows: Iterable[Mapping[str, object]]) -> Iterable[tuple[str, Mappin
 
 def is_blank(cell: object) -> bool:
     return cell is None or cell != cell or not str(cell).strip()  # NaN differs from itself
+
+
+def cell_text(cell: object, column: str) -> str:
+    """Its error continues a sentence that names the row."""
+    text = "" if is_blank(cell) else str(cell).replace("\r\n", "\n").strip()
+    if re.search(r"[\x00\ud800-\udfff]", text):
+        raise UserError(f"has broken characters in {column!r}")
+    return text

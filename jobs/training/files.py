@@ -17,7 +17,7 @@ from cluster.folder import Folder, without_secrets
 from jobs.data.columns import spelling
 from jobs.data.files import read_file
 from jobs.data.spec import DataSpec
-from jobs.data.table import Table, is_blank
+from jobs.data.table import Table, cell_text, is_blank
 from jobs.evaluation import check_out
 from solver.errors import UserError
 
@@ -73,10 +73,7 @@ class Row:
         return None if is_blank(cell) else cell
 
     def optional(self, column: str) -> str:
-        cell = self.cell(column)
-        text = "" if cell is None else str(cell).replace("\r\n", "\n").strip()
-        if re.search(r"[\x00\ud800-\udfff]", text):
-            raise UserError(f"has broken characters in {column!r}")
+        text = cell_text(self.cell(column), column)
         return text.removeprefix("'") if self._from_csv and _FORMULA.match(text) else text
 
     def text(self, column: str) -> str:
