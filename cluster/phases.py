@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cluster.backlog import Task
+from solver.engine.scheduler import problems_at_once
 from solver.specs import Checkpoint, Experiment
-
-# KV that one chain adds to the prompts that all share, and bounds on problems per replica.
-_TOKENS_PER_CHAIN = 200
-_MIN_ROOM, _MAX_ROOM = 2, 512
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,7 @@ class Phase:
         """How many problems fill a KV cache. Budgets of one method share their calls."""
         lines = {(e.strategy_name, repr(e.strategy), e.decomposer): e for e in self.experiments}
         chains = sum(experiment.strategy.chains for experiment in lines.values())
-        return min(max(_MIN_ROOM, kv_tokens // (chains * _TOKENS_PER_CHAIN)), _MAX_ROOM)
+        return problems_at_once(kv_tokens, chains)
 
 
 def group_by_models(experiments: Sequence[Experiment]) -> list[list[Experiment]]:

@@ -51,6 +51,8 @@ def quiet_environment(home: Path) -> dict[str, str]:
     return {
         "HOME": str(home),
         "HF_HOME": HF_HOME,
+        "TRITON_HOME": os.environ.get("TRITON_HOME", str(Path.home())),  # compiled kernels
+        "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         "RAY_USAGE_STATS_ENABLED": "0",

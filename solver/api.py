@@ -9,7 +9,7 @@ from solver.blocking import run_blocking
 from solver.chat import Chat
 from solver.engine import memory
 from solver.engine.engine import compute
-from solver.engine.weights import Weights, runs_fast
+from solver.engine.weights import borrow
 from solver.errors import UserError
 from solver.grading import read_answer
 from solver.local import LocalModel, end_tokens
@@ -93,7 +93,6 @@ def solve_with_loaded(
 
 
 def _borrow(roles: list[tuple[Any, Any]], problems: int) -> list[Model]:
-    """Engines over the models as they are: no layer is replaced, and peft applies its own."""
     engines = {}
     borrowed: list[Model] = []
     for wrapped, tokenizer in roles:
@@ -106,7 +105,7 @@ def _borrow(roles: list[tuple[Any, Any]], problems: int) -> list[Model]:
             per_token = memory.kv_bytes_per_token(model.config, model.dtype) * len(roles)
             fits = memory.kv_capacity(memory.free_bytes(model.device), per_token, model.device)
             kv_tokens = min(fits, problems * _KV_TOKENS_PER_PROBLEM)
-            engines[model] = Weights(model, runs_fast(model)).engine(kv_tokens)
+            engines[model] = borrow(model).engine(kv_tokens)
         borrowed.append(LocalModel(engines[model], Chat(tokenizer), end_tokens(model, tokenizer)))
     return borrowed
 

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,8 @@ os.environ |= {
     "OMP_WAIT_POLICY": "PASSIVE",  # tests run side by side, and spinning threads starve each other
 }
 os.environ.pop("RAY_ADDRESS", None)
+if not shutil.which("nvidia-smi"):
+    os.environ["TRITON_INTERPRET"] = "1"  # runs the CUDA kernel's source on the CPU
 
 
 @pytest.hookimpl(tryfirst=True)

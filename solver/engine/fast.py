@@ -1,48 +1,44 @@
-"""Continuous batching on the stock transformers model: schedule, run one packed pass, sample."""
-
-from collections.abc import Iterator
-from contextlib import contextmanager
+"""Continuous batching: schedule, run one packed pass, sample."""
 
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel
 
-from solver.engine import attention, sampling
-from solver.engine.lora import LoraRouter
+from solver.engine import sampling
+from solver.engine.cuda.graphs import Graphs, Recorder
+from solver.engine.decoders import Decoder, LlamaDecoder
+from solver.engine.layout import lay_out
 from solver.engine.memory import is_out_of_memory, kv_heads
 from solver.engine.pool import KVPool
 from solver.engine.scheduler import Chunk, Scheduler
 from solver.engine.sequence import Sequence
 
-_BATCH_TOKENS = {"cpu": 512, "cuda": 4096}
+_BATCH_TOKENS = {"cpu": 512, "cuda": 8192}
 
 
 class FastBatcher:
-    def __init__(
-        self,
-        model: PreTrainedModel,
-        capacity: int,
-        router: LoraRouter | None = None,
-        batch_tokens: int | None = None,
-    ) -> None:
+    def __init__(self, decoder: Decoder, capacity: int, batch_tokens: int | None = None) -> None:
+        config, self._device = decoder.model.config, decoder.model.device
         self.capacity = capacity
         self.generated = 0
         self.scheduler = Scheduler(
-            capacity, batch_tokens or _BATCH_TOKENS.get(model.device.type, 512)
+            capacity, batch_tokens or _BATCH_TOKENS.get(self._device.type, 512)
         )
         self._batch_tokens = self.scheduler.batch_tokens
         self._calm_passes, self._patience = 0, 64
-        self._model = model
-        self._dtype = model.dtype
-        self._router = router
-        self._pool = KVPool(capacity, kv_heads(model.config), model.device)
+        self._group = config.num_attention_heads // kv_heads(config)
+        self._adapters = decoder.router.numbers
+        self._pool = KVPool(capacity)
+        self.decoder: Decoder | Graphs = decoder
+        replayable = decoder.kernels.replayable and self._device.type == "cuda"
+        if replayable and isinstance(decoder, LlamaDecoder):
+            self.decoder = Graphs(decoder, Recorder())
 
     def add(self, sequence: Sequence) -> None:
         self.scheduler.waiting.append(sequence)
 
     @torch.inference_mode()
     def step(self) -> list[Sequence]:
-        chunks = sorted(self.scheduler.schedule(), key=lambda chunk: chunk.sequence.adapter or "")
+        chunks = self.scheduler.schedule()
         try:
             logits = self.forward(chunks)
             if ready := [chunk.sequence for chunk in chunks if chunk.needs_logits]:
@@ -66,42 +62,6 @@ class FastBatcher:
             self.scheduler.batch_tokens = min(2 * self.scheduler.batch_tokens, self._batch_tokens)
 
     def forward(self, chunks: list[Chunk]) -> Tensor:
-        """The logits of each chunk that needs them. An adapter's chunks must be adjacent."""
-        tokens: list[int] = []
-        positions: list[int] = []
-        last_rows: list[int] = []
-        spans: dict[str | None, slice] = {}
-        for chunk in chunks:
-            adapter, span = chunk.sequence.adapter, chunk.positions
-            start = spans[adapter].start if adapter in spans else len(tokens)
-            tokens += chunk.sequence.tokens[span.start : span.stop]
-            positions += span
-            spans[adapter] = slice(start, len(tokens))
-            if chunk.needs_logits:
-                last_rows.append(len(tokens) - 1)
-        if self._router:
-            self._router.spans = spans
-        device, config = self._pool.device, self._model.config
-        packed = attention.PackedAttention(
-            chunks, self._pool, config.num_attention_heads, self._dtype
-        )
-        with self._packed_attention():
-            output = self._model(
-                input_ids=torch.tensor([tokens], device=device),
-                position_ids=torch.tensor([positions], device=device),
-                logits_to_keep=torch.tensor(last_rows or [0], device=device),
-                use_cache=False,
-                packed=packed,
-            )
-        logits: Tensor = output.logits[0, : len(last_rows)]
-        return logits
-
-    @contextmanager
-    def _packed_attention(self) -> Iterator[None]:
-        """Between passes the model is the stock model, which may be a caller's own."""
-        config = self._model.config
-        stock, config._attn_implementation = config._attn_implementation, attention.IMPLEMENTATION
-        try:
-            yield
-        finally:
-            config._attn_implementation = stock
+        """The logits of each chunk that needs them."""
+        layout = lay_out(chunks, self._group, self._adapters, self._device)
+        return self.decoder.logits(layout, self._pool)

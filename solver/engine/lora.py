@@ -1,36 +1,62 @@
 """Several LoRA adapters in one packed pass, over one copy of the base weights."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
+Ranks = tuple[int, ...]  # of each adapter in one layer, or 0
 
-@dataclass
+
 class LoraRouter:
     """Which rows of the pass under way belong to which adapter."""
 
-    spans: dict[str | None, slice] = field(default_factory=dict)
+    def __init__(self, adapters: Iterable[str] = ()) -> None:
+        self.numbers: dict[str | None, int] = {name: n for n, name in enumerate(adapters, 1)}
+        self.rows: Tensor | None = None
+        self._owners: dict[Ranks, Tensor] = {}
+        self._masks: dict[Ranks, Tensor] = {}
+
+    def register(self, ranks: Ranks, device: torch.device) -> None:
+        owners = [number for number, rank in enumerate(ranks, 1) for _ in range(rank)]
+        self._owners[ranks] = torch.tensor(owners, device=device)
+
+    def select(self, rows: Tensor | None) -> None:
+        """Each row's adapter by number, or None if no row has one."""
+        self.rows, self._masks = rows, {}
+
+    def foreign(self, ranks: Ranks) -> Tensor:
+        """For each row, which of a layer's low-rank features are another adapter's."""
+        if ranks not in self._masks:
+            assert self.rows is not None
+            self._masks[ranks] = self.rows[:, None] != self._owners[ranks]
+        return self._masks[ranks]
 
 
 class RoutedLora(nn.Module):
-    """Stands in for a peft layer. Unmerged, since merging into NF4 loses precision."""
+    """Stands in for a peft layer. Unmerged, since merging into NF4 loses precision.
+
+    All adapters' factors stand side by side and a mask picks among them, so that the work has one
+    shape whichever rows are whose.
+    """
 
     def __init__(self, layer: Any, router: LoraRouter) -> None:
         super().__init__()
         self.base = layer.base_layer
         self._router = router
-        self._factors: dict[str | None, tuple[Tensor, Tensor, float]] = {
-            name: (down.weight.data.T, layer.lora_B[name].weight.data.T, layer.scaling[name])
-            for name, down in layer.lora_A.items()
-        }
+        names = [name for name in router.numbers if name in layer.lora_A]
+        self._ranks = tuple(layer.r[name] if name in names else 0 for name in router.numbers)
+        self._down = torch.cat([layer.lora_A[name].weight.data for name in names]).T
+        self._up = torch.cat([layer.lora_B[n].weight.data.T * layer.scaling[n] for n in names])
+        router.register(self._ranks, self._down.device)
 
     def forward(self, x: Tensor) -> Tensor:
         output: Tensor = self.base(x)
-        for adapter, rows in self._router.spans.items():
-            if factors := self._factors.get(adapter):
-                down, up, scale = factors
-                output[0, rows].addmm_(x[0, rows] @ down, up, alpha=scale)
+        if self._router.rows is not None:
+            low = x.flatten(0, -2) @ self._down
+            low.masked_fill_(self._router.foreign(self._ranks), 0)
+            output.view(len(low), -1).addmm_(low, self._up)
         return output
 
 
@@ -51,10 +77,10 @@ def can_route(model: nn.Module) -> bool:
     )
 
 
-def route_adapters(model: nn.Module) -> LoraRouter:
+def route_adapters(model: nn.Module, adapters: Iterable[str]) -> LoraRouter:
     from peft.tuners.lora import LoraLayer
 
-    router = LoraRouter()
+    router = LoraRouter(adapters)
     for name, module in list(model.named_modules()):
         if isinstance(module, LoraLayer):
             model.set_submodule(name, RoutedLora(module, router))

@@ -23,12 +23,15 @@ def kv_heads(config: PreTrainedConfig) -> int:
     return int(getattr(config, "num_key_value_heads", None) or config.num_attention_heads)
 
 
+def head_dim(config: PreTrainedConfig) -> int:
+    return int(getattr(config, "head_dim", 0) or config.hidden_size // config.num_attention_heads)
+
+
 def kv_bytes_per_token(config: PreTrainedConfig, dtype: torch.dtype) -> int:
     text = config if config.is_encoder_decoder else config.get_text_config()
     if not hasattr(text, "num_attention_heads"):
         return 1  # purely recurrent
-    dim = getattr(text, "head_dim", None) or text.hidden_size // text.num_attention_heads
-    return int(2 * text.num_hidden_layers * kv_heads(text) * dim * dtype.itemsize)
+    return int(2 * text.num_hidden_layers * kv_heads(text) * head_dim(text) * dtype.itemsize)
 
 
 def free_bytes(device: torch.device, share: float = 1) -> int:

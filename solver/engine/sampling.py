@@ -5,8 +5,8 @@ from torch import Tensor
 
 from solver.engine.sequence import Sequence
 
-# A nucleus nearly always lies among this many tokens, which spares sorting the vocabulary.
-_LIKELY = 256
+# A nucleus is sought among this many tokens first, which nearly always spares a full sort.
+_LIKELY = (64, 2048)
 _MASK = 0xFFFFFFFF
 
 
@@ -24,11 +24,17 @@ def advance(sequences: list[Sequence], logits: Tensor) -> None:
         ]
         if rows:
             tokens[rows] = _sample([sequences[row] for row in rows], logits[rows], nucleus)
-    for row, (sequence, token) in enumerate(zip(sequences, tokens.tolist(), strict=True)):
+    picked = tokens.tolist()
+    choosers: dict[tuple[int, ...], list[int]] = {}
+    for row, sequence in enumerate(sequences):
         if sequence.choices:
-            weights = logits[row, list(sequence.choices)].softmax(-1).tolist()
-            sequence.probabilities = tuple(weights)
-            token = sequence.choices[weights.index(max(weights))]
+            choosers.setdefault(sequence.choices, []).append(row)
+    for choices, rows in choosers.items():
+        weighed = logits[:, list(choices)][rows].softmax(-1).tolist()
+        for row, weights in zip(rows, weighed, strict=True):
+            sequences[row].probabilities = tuple(weights)
+            picked[row] = choices[weights.index(max(weights))]
+    for sequence, token in zip(sequences, picked, strict=True):
         sequence.append(token)
 
 
@@ -38,22 +44,27 @@ def _sample(sequences: list[Sequence], logits: Tensor, nucleus: bool) -> Tensor:
     settings = torch.tensor([(s.temperature, s.top_p) for s in sequences], device=device)
     keys = torch.tensor([(s.seed & _MASK, len(s.tokens)) for s in sequences], device=device)
     scores = (logits / settings[:, :1]).log_softmax(-1)
-    if nucleus:
-        scores, candidates = _nucleus(scores, settings[:, 1:])
-    else:
-        candidates = torch.arange(vocabulary, device=device).expand_as(scores)
-    stream = _mix(_mix(keys[:, :1]) ^ keys[:, 1:])
-    uniform = ((_mix(stream ^ _mix(candidates)) >> 9) + 0.5) / 2**23
+    streams, top_p = _mix(_mix(keys[:, :1]) ^ keys[:, 1:]), settings[:, 1:]
+    if not nucleus:
+        return _draw(scores, torch.arange(vocabulary, device=device).expand_as(scores), streams)
+    tokens = torch.empty(len(scores), dtype=torch.int64, device=device)
+    rows = torch.arange(len(scores), device=device)
+    for width in (*(width for width in _LIKELY if width < vocabulary), vocabulary):
+        likely, candidates = scores.topk(width)
+        mass = likely.exp().cumsum(-1)
+        inside = likely.masked_fill(mass - likely.exp() > top_p, -torch.inf)
+        tokens[rows] = _draw(inside, candidates, streams)
+        wider = (mass[:, -1] < top_p[:, 0]).nonzero()[:, 0]
+        if not len(wider):
+            break
+        rows, scores, streams, top_p = rows[wider], scores[wider], streams[wider], top_p[wider]
+    return tokens
+
+
+def _draw(scores: Tensor, candidates: Tensor, streams: Tensor) -> Tensor:
+    uniform = ((_mix(streams ^ _mix(candidates)) >> 9) + 0.5) / 2**23
     winners = (scores - (-uniform.log()).log()).argmax(-1, keepdim=True)
     return candidates.gather(1, winners)[:, 0]
-
-
-def _nucleus(scores: Tensor, top_p: Tensor) -> tuple[Tensor, Tensor]:
-    likely, candidates = scores.topk(min(_LIKELY, scores.shape[1]))
-    if bool((likely.exp().sum(-1, keepdim=True) < top_p).any()):
-        likely, candidates = scores.sort(descending=True)
-    mass_before = likely.exp().cumsum(-1) - likely.exp()
-    return likely.masked_fill(mass_before > top_p, -torch.inf), candidates
 
 
 def _mix(bits: Tensor) -> Tensor:

@@ -2,26 +2,29 @@
 
 from array import array
 from collections import deque
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from solver.engine.prefix_cache import SCRATCH, Parent, PrefixCache
 from solver.engine.sequence import Sequence
 
 # Slots left for each running sequence to grow into, so that preemption stays rare.
 _HEADROOM = 16
+# What one chain adds to the KV cache; the long few-shot prefixes are stored once for all.
+_TOKENS_PER_CHAIN = 200
+_FEWEST_PROBLEMS, _MOST_PROBLEMS = 2, 512
 
 
-@dataclass(frozen=True)
-class Chunk:
+def problems_at_once(capacity: int, chains: int) -> int:
+    """How many problems of so many chains each fill a KV cache."""
+    return min(max(_FEWEST_PROBLEMS, capacity // (chains * _TOKENS_PER_CHAIN)), _MOST_PROBLEMS)
+
+
+class Chunk(NamedTuple):
     """The last `len(writes)` positions of `slots` are computed in this pass."""
 
     sequence: Sequence
     slots: "array[int]"  # of the sequence's tokens, up to the end of this chunk
     writes: list[int]
-
-    @property
-    def positions(self) -> range:
-        return range(len(self.slots) - len(self.writes), len(self.slots))
 
     @property
     def needs_logits(self) -> bool:

@@ -1,20 +1,40 @@
 """Whether the fast path reproduces a model. If it does not, the plain path runs it."""
 
+import logging
 from typing import Any
 
 import torch
+from torch import Tensor
 
+from solver.engine.decoders import Decoder, LlamaDecoder, is_plain_llama
 from solver.engine.fast import FastBatcher
+from solver.engine.kernel_check import pick_kernels
 from solver.engine.memory import is_out_of_memory
 from solver.engine.sequence import Sequence
 from solver.errors import first_line
 
+log = logging.getLogger("dualtrack")
+
 # Their frequencies depend on the longest sequence of the pass.
 _LENGTH_DEPENDENT_ROPE = ("dynamic", "longrope")
+_TRIAL = list(range(10, 16))
 
 
-def why_not_fast(model: Any) -> str | None:
-    return _unsupported_feature(model.config) or _mismatch(model)
+@torch.inference_mode()
+def fast_decoder(model: Any) -> Decoder | None:
+    """The fastest decoder that agrees with the stock model. If none does, the log says why."""
+    if not (reason := _unsupported_feature(model.config)):
+        kernels = pick_kernels(model)
+        stock = model(torch.tensor([_TRIAL], device=model.device), use_cache=False).logits[0, -1]
+        for kind in (LlamaDecoder, Decoder) if is_plain_llama(model) else (Decoder,):
+            if not (reason := _mismatch(decoder := kind(model, kernels), stock.float())):
+                return decoder
+    report_plain(model, reason)
+    return None
+
+
+def report_plain(model: Any, reason: str | None) -> None:
+    log.warning("%s runs on the slower plain engine: %s", model.name_or_path, reason)
 
 
 def _unsupported_feature(config: Any) -> str | None:
@@ -33,22 +53,19 @@ def _unsupported_feature(config: Any) -> str | None:
     return None
 
 
-@torch.inference_mode()
-def _mismatch(model: Any) -> str | None:
-    """Compare a packed prefill and a decode step with the stock forward pass."""
-    tokens = list(range(10, 22))
-    stock = model(torch.tensor([tokens], device=model.device), use_cache=False).logits[0, -1]
+def _mismatch(decoder: Decoder, stock: Tensor) -> str | None:
+    """Compare a packed prefill and a decode step with the stock logits."""
     try:
-        batcher = FastBatcher(model, capacity=64)
-        batcher.add(Sequence(tokens[::-1], 1))
-        batcher.add(Sequence(tokens[:-1], 1))
+        batcher = FastBatcher(decoder, capacity=64)
+        batcher.add(Sequence(_TRIAL[::-1], 1))
+        batcher.add(Sequence(_TRIAL[:-1], 1))
         batcher.step()
-        batcher.add(Sequence(tokens, 1))
+        batcher.add(Sequence(list(_TRIAL), 1))
         packed = batcher.forward(batcher.scheduler.schedule())[0]
-        error = float((packed.float() - stock.float()).norm() / stock.float().norm())
+        error = float((packed.float() - stock).norm() / stock.norm())
     except Exception as failure:
         if is_out_of_memory(failure):
             raise
         return f"packed attention fails on it ({first_line(failure)})"
-    tolerance = 1e-3 if model.dtype == torch.float32 else 0.1
+    tolerance = 1e-3 if decoder.model.dtype == torch.float32 else 0.1
     return None if error <= tolerance else f"packed attention is off by {error:.1%} on it"

@@ -1,26 +1,25 @@
 """Check that a checkpoint can run here, load it, and put the right engine over it."""
 
-import logging
+import copy
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
 import torch
+from torch import nn
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, BitsAndBytesConfig
 
 from solver.engine import memory, seq2seq
+from solver.engine.decoders import Decoder, LlamaDecoder
 from solver.engine.engine import Batcher, Engine
 from solver.engine.fast import FastBatcher
-from solver.engine.linear import pack_linears
-from solver.engine.lora import LoraRouter, can_route, route_adapters
+from solver.engine.lora import can_route, route_adapters
 from solver.engine.plain import PlainBatcher
-from solver.engine.support import why_not_fast
+from solver.engine.support import fast_decoder, report_plain
 from solver.errors import UserError, first_line
 from solver.specs import Adapter, Checkpoint, Device, DType
-
-log = logging.getLogger("dualtrack")
 
 _NF4_BYTES = 0.53  # four bits and a share of the quantised scales
 
@@ -86,8 +85,7 @@ class Weights:
     """A loaded model, made ready for one of the two batchers."""
 
     model: Any
-    fast: bool
-    router: LoraRouter | None = None
+    decoder: Decoder | None = None  # for the fast path
     activate: Callable[[str | None], None] = lambda adapter: None
 
     def engine(self, kv_tokens: int) -> Engine:
@@ -95,8 +93,8 @@ class Weights:
             limit = getattr(self.model.config, "n_positions", 512)
             return Engine(seq2seq.Seq2SeqBatcher(self.model, kv_tokens, self.activate), limit)
         batcher: Batcher = (
-            FastBatcher(self.model, kv_tokens, self.router)
-            if self.fast
+            FastBatcher(self.decoder, kv_tokens)
+            if self.decoder
             else PlainBatcher(self.model, kv_tokens, self.activate)
         )
         text = self.model.config.get_text_config()
@@ -147,29 +145,44 @@ def keep_nf4_in_float32(model: Any) -> None:
 
 def prepare(model: Any, adapters: Mapping[str, Adapter], fast: bool = True) -> Weights:
     """Adapt and tune a model that is ours to change."""
-    fast = fast and not model.config.is_encoder_decoder and runs_fast(model)
-    router = None
+    decoder = fast_decoder(model) if fast and not model.config.is_encoder_decoder else None
     if adapters:
         from solver.engine.adapters import activate, attach  # peft takes a second to import
 
         wrapper = attach(model, adapters, model.name_or_path)
-        if fast and not can_route(model):
-            _report_plain(model, "an adapter is more than LoRA on its blocks' linear layers")
-            fast = False
-        if not fast:
-            return Weights(model, fast, activate=partial(activate, wrapper))
-        router = route_adapters(model)
-    if fast:
-        pack_linears(model)
+        if decoder and not can_route(model):
+            report_plain(model, "an adapter is more than LoRA on its blocks' linear layers")
+            decoder = None
+        if not decoder:
+            return Weights(model, activate=partial(activate, wrapper))
+        decoder = replace(decoder, router=route_adapters(model, adapters))
+    if decoder:
         memory.keep_freed_memory()
-    return Weights(model, fast, router)
+        _pack_linears(decoder)
+    return Weights(model, decoder)
 
 
-def runs_fast(model: Any) -> bool:
-    if reason := why_not_fast(model):
-        _report_plain(model, reason)
-    return reason is None
+def borrow(model: Any) -> Weights:
+    """Leave a caller's model as it is, with peft applying its own adapters.
+
+    On a CPU with memory to spare, a twin that shares all other tensors gets packed layers.
+    """
+    decoder = fast_decoder(model)
+    if (
+        isinstance(decoder, LlamaDecoder)
+        and model.device.type == "cpu"
+        and memory.free_bytes(model.device) > 2 * model.get_memory_footprint()
+        and (not hasattr(model, "peft_config") or can_route(model))
+    ):
+        shared = {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers())}
+        decoder = replace(decoder, model=copy.deepcopy(model, shared))
+        _pack_linears(decoder)
+    return Weights(model, decoder)
 
 
-def _report_plain(model: Any, reason: str) -> None:
-    log.warning("%s runs on the slower plain engine: %s", model.name_or_path, reason)
+def _pack_linears(decoder: Decoder) -> None:
+    """One layer at a time, so that the weights are never held twice."""
+    model = decoder.model
+    for name in [name for name, module in model.named_modules() if type(module) is nn.Linear]:
+        if ".lora_" not in name:
+            model.set_submodule(name, decoder.kernels.pack(model.get_submodule(name)))

@@ -1,10 +1,13 @@
 """Run sequences through a batcher, and through transformers' own `generate`."""
 
+import copy
 import random
 
 import torch
+from peft import PeftModel
 
 from solver.engine.sequence import Sequence
+from tests import tiny
 
 NEW_TOKENS = 10
 
@@ -45,3 +48,12 @@ def finish(batcher, sequences):
     while left:
         left -= len(batcher.step())
     return [sequence.output for sequence in sequences]
+
+
+def adapted(base, folder, **options):
+    """Two saved adapters, and for each name what peft makes of it."""
+    adapters, references = {}, {None: copy.deepcopy(base)}
+    for seed, name in enumerate(("decomposer", "evaluator")):
+        adapters[name] = tiny.save_adapter(folder / name, copy.deepcopy(base), seed, **options)
+        references[name] = PeftModel.from_pretrained(copy.deepcopy(base), folder / name)
+    return adapters, references

@@ -1,26 +1,26 @@
-import copy
+from dataclasses import replace
 
 import pytest
 import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer, BitsAndBytesConfig
 
-from solver.engine import attention, weights
+from solver.engine import gathered, kernel_check, weights
+from solver.engine.decoders import Decoder, LlamaDecoder
 from solver.engine.fast import FastBatcher
+from solver.engine.kernels import Kernels
 from solver.engine.sequence import Sequence
 from solver.errors import UserError
 from solver.specs import Checkpoint
 from tests import tiny
-from tests.solver.engine.reference import NEW_TOKENS, family_of_prompts, finish, generate, greedy
-
-
-def adapted(base, folder, **options):
-    """Two saved adapters, and for each name what peft makes of it."""
-    adapters, references = {}, {None: copy.deepcopy(base)}
-    for seed, name in enumerate(("decomposer", "evaluator")):
-        adapters[name] = tiny.save_adapter(folder / name, copy.deepcopy(base), seed, **options)
-        references[name] = PeftModel.from_pretrained(copy.deepcopy(base), folder / name)
-    return adapters, references
+from tests.solver.engine.reference import (
+    NEW_TOKENS,
+    adapted,
+    family_of_prompts,
+    finish,
+    generate,
+    greedy,
+)
 
 
 def check_every_way(base, folder, prompts, **options):
@@ -29,7 +29,8 @@ def check_every_way(base, folder, prompts, **options):
     expected = [generate(references[name], prompt) for prompt, name in cases]
     assert len({str(expected[offset::3]) for offset in range(3)}) == 3
     ready = weights.prepare(base, adapters)
-    assert ready.fast
+    assert type(ready.decoder.kernels) is not Kernels
+    assert isinstance(ready.decoder, LlamaDecoder) == (base.config.model_type != "gemma")
 
     def run(batcher, some):
         return finish(batcher, [greedy(*case) for case in some])
@@ -39,7 +40,7 @@ def check_every_way(base, folder, prompts, **options):
     assert run(roomy, cases) == expected, "batched, cold"
     assert run(roomy, cases) == expected, "warm"
     smallest = max(map(len, prompts)) + NEW_TOKENS
-    tight = FastBatcher(ready.model, smallest, ready.router, batch_tokens=23)
+    tight = FastBatcher(ready.decoder, smallest, batch_tokens=23)
     assert run(tight, cases) == expected, "evicting, in small passes"
 
 
@@ -62,12 +63,49 @@ def test_smollm(smol_folder, tmp_path):
     check_every_way(base, tmp_path, prompts, strength=2)
 
 
-def test_the_attention_that_cuda_uses(monkeypatch):
-    monkeypatch.setattr(attention, "reads_in_place", lambda *_: False)
-    monkeypatch.setattr(attention, "_GATHERED_TOKENS", 300)
+@pytest.mark.parametrize("kind", [Decoder, LlamaDecoder])
+def test_the_reference_kernels(kind, monkeypatch):
+    monkeypatch.setattr(gathered, "_GATHERED_TOKENS", 300)
     model, prompts = tiny.model(), family_of_prompts()
     expected = [generate(model, prompt) for prompt in prompts]
-    assert finish(FastBatcher(model, 1024), [greedy(prompt) for prompt in prompts]) == expected
+    batcher = FastBatcher(kind(model), 1024)
+    assert finish(batcher, [greedy(prompt) for prompt in prompts]) == expected
+
+
+def test_kernels_that_differ_from_the_reference_are_not_used(monkeypatch, caplog):
+    class SeesTheFuture(Kernels):
+        def attention(self, layout):
+            late = layout.chunks + (layout.chunks[:, 1:2] == 3) * [0, 0, 0, 1]
+            return super().attention(replace(layout, chunks=late))
+
+    monkeypatch.setattr(kernel_check, "_tuned", lambda *_: SeesTheFuture())
+    monkeypatch.setattr(kernel_check, "_checked", kernel_check._checked.__wrapped__)
+    model, prompts = tiny.model(), family_of_prompts()
+    expected = [generate(model, prompt) for prompt in prompts]
+    batcher = weights.prepare(model, {}).engine(4096).batcher
+    assert "slower kernels: the cpu attention is off by" in caplog.text
+    assert finish(batcher, [greedy(prompt) for prompt in prompts]) == expected
+
+
+def test_a_callers_hook_keeps_its_effect():
+    model, prompts = tiny.model(), family_of_prompts()
+    unsteered = [generate(model, prompt) for prompt in prompts]
+    model.model.layers[0].mlp.register_forward_hook(lambda module, arguments, output: -output)
+    expected = [generate(model, prompt) for prompt in prompts]
+    batcher = weights.borrow(model).engine(4096).batcher
+    assert finish(batcher, [greedy(prompt) for prompt in prompts]) == expected != unsteered
+
+
+def test_adapters_of_other_ranks_and_layers_share_a_pass(tmp_path):
+    base, prompts = tiny.model(), family_of_prompts(count=3)
+    options = {"a": {"r": 2, "target_modules": ["q_proj", "up_proj"]}, "b": {"use_rslora": True}}
+    adapters, expected = {}, []
+    for name, chosen in options.items():
+        adapters[name] = tiny.save_adapter(tmp_path / name, tiny.model(), 1, **chosen)
+        reference = PeftModel.from_pretrained(tiny.model(), tmp_path / name)
+        expected += [generate(reference, prompt) for prompt in prompts]
+    batcher = weights.prepare(base, adapters).engine(4096).batcher
+    assert finish(batcher, [greedy(each, name) for name in options for each in prompts]) == expected
 
 
 @pytest.mark.parametrize(
@@ -93,7 +131,7 @@ def test_the_plain_engine_switches_adapters(fast, options, tmp_path):
     adapters, references = adapted(base, tmp_path, **options)
     cases = [(prompt, name) for prompt in family_of_prompts(count=4) for name in references]
     ready = weights.prepare(base, adapters, fast)
-    assert not ready.fast
+    assert not ready.decoder
     outputs = finish(ready.engine(4096).batcher, [greedy(*case) for case in cases])
     assert outputs == [generate(references[name], prompt) for prompt, name in cases]
 
@@ -117,7 +155,7 @@ def test_nf4_with_an_adapter(tiny_folder, tmp_path):
     reference, prompts = PeftModel.from_pretrained(quantized, tmp_path), family_of_prompts()
     checkpoint = Checkpoint(tiny_folder, quantization="nf4")
     ready = weights.load(checkpoint, {"a": adapter}, torch.device("cpu"), torch.float32, True)
-    assert ready.fast
+    assert ready.decoder
     outputs = finish(ready.engine(4096).batcher, [greedy(prompt, "a") for prompt in prompts])
     assert outputs == [generate(reference, prompt) for prompt in prompts]
 
@@ -135,7 +173,7 @@ def test_a_choice_is_the_softmax_over_its_tokens():
     model, prompt = tiny.model(), family_of_prompts()[0]
     expected = model(torch.tensor([prompt])).logits[0, -1, [5, 9, 7]].softmax(-1).tolist()
     sequence = Sequence(list(prompt), 1, choices=(5, 9, 7))
-    finish(FastBatcher(model, 256), [sequence])
+    finish(FastBatcher(Decoder(model), 256), [sequence])
     assert sequence.probabilities == pytest.approx(expected, abs=1e-5)
 
 
@@ -147,10 +185,10 @@ def test_running_out_of_memory_shrinks_the_batch(fast):
     limit, refused = 40 if fast else 250, []
 
     def small_device(module, arguments):
-        if arguments[0].shape[:2].numel() > limit:
+        if arguments[0].shape[:-1].numel() > limit:
             refused.append(True)
             torch.empty(2**60, dtype=torch.uint8)
 
-    model.model.layers[1].mlp.register_forward_pre_hook(small_device)
+    model.model.layers[0].mlp.up_proj.register_forward_pre_hook(small_device)
     assert finish(batcher, [greedy(prompt) for prompt in prompts]) == expected
     assert refused

@@ -18,7 +18,7 @@ def run_pass(scheduler, pool):
     chunks = scheduler.schedule()
     assert sum(len(chunk.writes) for chunk in chunks) <= scheduler.batch_tokens
     for chunk in chunks:
-        for position, slot in zip(chunk.positions, chunk.writes, strict=True):
+        for position, slot in enumerate(chunk.writes, len(chunk.slots) - len(chunk.writes)):
             pool[slot] = chunk.sequence.adapter, chunk.sequence.tokens[: position + 1]
     for chunk in chunks:
         for position, slot in enumerate(chunk.slots):

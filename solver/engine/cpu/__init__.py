@@ -1,0 +1,1 @@
+"""The CPU's kernels, compiled by Numba for the machine that they run on."""

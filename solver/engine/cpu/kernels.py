@@ -1,0 +1,120 @@
+"""`Kernels` for float32 and bfloat16 on a CPU: each makes one trip over its operands."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numba
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor, nn
+
+from solver.engine.cpu.attention import attention_kernel
+from solver.engine.cpu.linear import pack
+from solver.engine.cpu.vectors import (
+    NARROW,
+    Array,
+    as_array,
+    exp,
+    kernel,
+    load,
+    parallel_kernel,
+    splat,
+    store,
+    total,
+)
+from solver.engine.kernels import Attention, Kernels
+from solver.engine.layout import Layout
+
+
+class CpuKernels(Kernels):
+    def pack(self, linear: nn.Linear) -> nn.Module:
+        return pack(linear)
+
+    def norm(self, x: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+        if len(weight) % NARROW:
+            return super().norm(x, weight, epsilon)
+        output = torch.empty_like(x)
+        _norm(as_array(x), as_array(weight.data), epsilon, as_array(output))
+        return output
+
+    def gate(self, gate: Tensor, up: Tensor) -> Tensor:
+        if gate.shape[1] % NARROW:
+            return super().gate(gate, up)
+        _gate(as_array(gate), as_array(up))
+        return gate
+
+    def rotate(self, heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        _rotation_kernel(heads.shape[2] // 2)(as_array(heads), as_array(cos), as_array(sin))
+        return heads
+
+    def store(self, stored: Tensor, slots: Tensor, heads: Tensor) -> None:
+        _store_kernel(heads.shape[2])(as_array(stored), slots.numpy(), as_array(heads))
+
+    def attention(self, layout: Layout) -> Attention:
+        tiles, contexts, threads = layout.tiles.numpy(), layout.contexts.numpy(), _match_threads()
+
+        def attend(query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
+            output = torch.empty_like(query)
+            operands = as_array(query), as_array(keys), as_array(values), tiles, contexts
+            attention_kernel(query.shape[2])(*operands, scale, threads, as_array(output))
+            return output
+
+        return attend
+
+
+def _match_threads() -> int:
+    """Give Numba as many threads as torch has. Starting them resets torch's count."""
+    wanted = torch.get_num_threads()
+    threads = min(wanted, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    numba.set_num_threads(threads)
+    if torch.get_num_threads() != wanted:
+        torch.set_num_threads(wanted)
+    return int(threads)
+
+
+@kernel
+def _norm(x: Array, weight: Array, epsilon: float, out: Array) -> None:
+    width = len(weight)
+    for row in range(0, x.size, width):
+        squares = splat(0, NARROW)
+        for at in range(row, row + width, NARROW):
+            squares += load(x, at, NARROW) * load(x, at, NARROW)
+        scale = splat((total(squares) / width + epsilon) ** -0.5, NARROW)
+        for at in range(0, width, NARROW):
+            store(out, row + at, load(x, row + at, NARROW) * scale * load(weight, at, NARROW))
+
+
+@parallel_kernel
+def _gate(gate: Array, up: Array) -> None:
+    for block in prange(gate.size // NARROW):
+        x = load(gate, block * NARROW, NARROW)
+        silu = x / (splat(1, NARROW) + exp(splat(0, NARROW) - x))
+        store(gate, block * NARROW, silu * load(up, block * NARROW, NARROW))
+
+
+@cache
+def _rotation_kernel(half: int) -> Callable[..., None]:
+    @kernel
+    def rotate(heads: Array, cos: Array, sin: Array) -> None:
+        _, count, dim = heads.shape
+        for token in range(len(heads)):
+            c, s = load(cos, token * dim, half), load(sin, token * dim, half)
+            for at in range(token * count * dim, (token + 1) * count * dim, dim):
+                low, high = load(heads, at, half), load(heads, at + half, half)
+                store(heads, at, low * c - high * s)
+                store(heads, at + half, high * c + low * s)
+
+    return rotate
+
+
+@cache
+def _store_kernel(dim: int) -> Callable[..., None]:
+    @parallel_kernel
+    def scatter(stored: Array, slots: Array, heads: Array) -> None:
+        for task in prange(len(stored) * len(slots)):  # in parallel, for the page faults' sake
+            head, token = divmod(np.intp(task), len(slots))
+            vector = load(heads, (token * len(stored) + head) * dim, dim)
+            store(stored, (head * stored.shape[1] + slots[token]) * dim, vector)
+
+    return scatter

@@ -1,0 +1,138 @@
+"""Two ways to run a causal model over a packed pass: its own forward, and a leaner one."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor
+from transformers import AttentionInterface
+
+from solver.engine.kernels import Kernels
+from solver.engine.layout import Layout
+from solver.engine.lora import LoraRouter
+from solver.engine.pool import KVPool
+
+_IMPLEMENTATION = "dualtrack_packed"
+_LLAMA_LIKE = ("llama", "mistral", "qwen2", "qwen3")
+
+
+class _PooledAttention:
+    """A layer stores the whole pass's KV before it reads any."""
+
+    def __init__(self, kernels: Kernels, layout: Layout, pool: KVPool) -> None:
+        self._store, self._attend = kernels.store, kernels.attention(layout)
+        self._writes, self._pool = layout.writes, pool
+
+    def __call__(
+        self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
+    ) -> Tensor:
+        keys, values = self._pool.layer(layer, key)
+        self._store(keys, self._writes, key)
+        self._store(values, self._writes, value)
+        return self._attend(query, keys, values, scale)
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """The stock transformers model with our attention, so that new architectures come free."""
+
+    model: Any
+    kernels: Kernels = field(default_factory=Kernels)
+    router: LoraRouter = field(default_factory=LoraRouter)
+
+    def logits(self, layout: Layout, pool: KVPool) -> Tensor:
+        """One row for each of the layout's `last_rows`."""
+        self.router.select(layout.adapters if layout.adapted else None)
+        with self._packed_attention():
+            output = self.model(
+                input_ids=layout.tokens[None],
+                position_ids=layout.positions[None],
+                logits_to_keep=layout.last_rows,
+                use_cache=False,
+                packed=_PooledAttention(self.kernels, layout, pool),
+            )
+        logits: Tensor = output.logits[0]
+        return logits
+
+    @contextmanager
+    def _packed_attention(self) -> Iterator[None]:
+        """Between passes the model is the stock model, which may be a caller's own."""
+        config = self.model.config
+        stock, config._attn_implementation = config._attn_implementation, _IMPLEMENTATION
+        try:
+            yield
+        finally:
+            config._attn_implementation = stock
+
+
+class LlamaDecoder(Decoder):
+    """Calls the model's linear layers, and does all between them with fused kernels."""
+
+    def logits(self, layout: Layout, pool: KVPool) -> Tensor:
+        logits: Tensor = self.model.lm_head(self.states(layout, pool))
+        return logits
+
+    def states(self, layout: Layout, pool: KVPool) -> Tensor:
+        trunk, kernels = self.model.model, self.kernels
+        attend = _PooledAttention(kernels, layout, pool)
+        self.router.select(layout.adapters if layout.adapted else None)
+        x = trunk.embed_tokens(layout.tokens)
+        cos, sin = (each[0].contiguous() for each in trunk.rotary_emb(x, layout.positions[None]))
+        for index, layer in enumerate(trunk.layers):
+            attention, mlp = layer.self_attn, layer.mlp
+            query, key, value = _heads(attention, self._norm(layer.input_layernorm, x))
+            query, key = kernels.rotate(query, cos, sin), kernels.rotate(key, cos, sin)
+            mixed = attend(index, query, key, value, attention.scaling).flatten(1)
+            if index == len(trunk.layers) - 1:  # the other rows were only needed for their KV
+                x, mixed = x[layout.last_rows], mixed[layout.last_rows]
+                self.router.select(layout.adapters[layout.last_rows] if layout.adapted else None)
+            x += attention.o_proj(mixed)
+            normed = self._norm(layer.post_attention_layernorm, x)
+            x += mlp.down_proj(kernels.gate(mlp.gate_proj(normed), mlp.up_proj(normed)))
+        return self._norm(trunk.norm, x)
+
+    def _norm(self, norm: Any, x: Tensor) -> Tensor:
+        return self.kernels.norm(x, norm.weight, norm.variance_epsilon)
+
+
+def is_plain_llama(model: Any) -> bool:
+    """A caller's hook or patched `forward` would be skipped by `LlamaDecoder`."""
+    return (
+        model.config.model_type in _LLAMA_LIKE
+        and model.config.hidden_act == "silu"
+        and all(weight.dtype == model.dtype for weight in model.model.norm.parameters())
+        and not any(
+            module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
+            for module in model.modules()
+        )
+    )
+
+
+def _heads(attention: Any, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    shape = len(x), -1, attention.head_dim
+    query, key = attention.q_proj(x).view(shape), attention.k_proj(x).view(shape)
+    if "q_norm" in attention._modules:
+        query, key = attention.q_norm(query), attention.k_norm(key)
+    return query, key, attention.v_proj(x).view(shape)
+
+
+def _attend(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    *,
+    packed: _PooledAttention,
+    scaling: float | None = None,
+    **kwargs: Any,
+) -> tuple[Tensor, None]:
+    scale = query.shape[-1] ** -0.5 if scaling is None else scaling
+    q, k, v = (each[0].transpose(0, 1).contiguous() for each in (query, key, value))
+    if not q.dtype == k.dtype == v.dtype or not q.shape[2] == k.shape[2] == v.shape[2]:
+        raise ValueError("its queries, keys and values differ in width or type")
+    return packed(module.layer_idx, q, k, v, scale)[None], None
+
+
+AttentionInterface.register(_IMPLEMENTATION, _attend)
