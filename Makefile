@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test lint pins
+.PHONY: install run test gpu lint pins
 
 install: .venv/installed
 
@@ -20,6 +20,11 @@ lint: install
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
+
+# For a machine with CUDA torch, transformers, peft and pytest. It needs no Ray and no download.
+gpu:
+	$(PYTHON) -m pytest tests/solver/engine/test_cuda.py
+	$(PYTHON) -m benchmarks.engine --model llama-8b-shape --problems 1319 --peers continuous-batching
 
 # Record the versions that the tests have just passed with.
 pins:

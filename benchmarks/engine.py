@@ -1,76 +1,129 @@
-"""Replay a workload on the engine, and on one `generate` call at a time."""
+"""Replay the same calls on our engine and on its peers, and print the ratios."""
 
-import asyncio
-import time
+import math
+import os
+import shutil
 from pathlib import Path
-from typing import Any
+
+os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # as in a replica, and for the peers too
 
 import torch
 import typer
-from transformers import AutoModelForCausalLM
 
-from benchmarks.workload import Call, fill, invent_shapes, read_shapes
-from solver.engine import memory, weights
-from solver.engine.engine import compute
-from solver.engine.sequence import Sequence
+from benchmarks import contenders
+from benchmarks.contenders import Contender, Settings
+from benchmarks.machine import Subject, matrix_rate, needed_flops
+from benchmarks.race import Result, race
+from benchmarks.workload import Call, Shape, fill, invent_shapes, read_shapes, with_short_scores
+from solver.engine import weights
+from solver.engine.memory import GB
+from solver.errors import ProblemError, UserError, first_line
 
 
 def main(
     workload: Path | None = None,
     model: str = "HuggingFaceTB/SmolLM2-135M-Instruct",
     problems: int = 50,
-    generate_problems: int = 4,
     seed: int = 0,
+    peers: str = "generate,continuous-batching",
+    gguf: Path | None = None,
+    endpoint: str | None = None,
+    tune: int = 0,
 ) -> None:
-    """Without --workload, a seeded one of the same shape is made up."""
+    """Without --workload, a seeded one of the same shape is made up.
+
+    --gguf adds llama-server, and --endpoint any OpenAI-compatible server of the same model.
+    --tune N first tries each peer's settings on N problems. --model llama-8b-shape has random
+    weights and needs no download.
+    """
+    device = weights.pick_device("auto")
+    subject = Subject(model, device, weights.pick_dtype("auto", device))
+    rivals = _rivals(peers, gguf, endpoint, device.type == "cuda")
     shapes = read_shapes(workload)[:problems] if workload else invent_shapes(problems, seed)
-    asyncio.run(_compare(model, fill(shapes, seed), generate_problems))
+    if not shapes:
+        raise typer.BadParameter("there are no problems to run")
+    calls, short = fill(shapes, seed), fill(with_short_scores(shapes), seed)
+    if tune:
+        rivals = {name: _tuned(name, *rivals[name], subject, shapes[:tune]) for name in rivals}
+    rate = matrix_rate(subject)
+    _describe(subject, calls, rate)
+
+    def enter(name: str, who: Contender, settings: Settings, work: list[list[Call]]) -> float:
+        try:
+            result = race(who, subject, settings, work)
+        except (UserError, ProblemError) as error:
+            raise SystemExit(f"{name} failed: {error}") from None
+        _print_row(name, result, len(work), needed_flops(subject.config(), work) / rate)
+        return result.seconds
+
+    ours = enter("dualtrack", contenders.dualtrack, {}, calls)
+    ours_short = enter("dualtrack, one-token scores", contenders.dualtrack, {}, short)
+    seconds = {name: enter(name, who, tried[0], calls) for name, (who, tried) in rivals.items()}
+    for name in sorted(seconds, key=seconds.__getitem__):
+        same, shorter = seconds[name] / ours, seconds[name] / ours_short
+        print(f"{same:.1f}× {name} on the same calls; {shorter:.1f}× with one-token scores")
 
 
-async def _compare(name: str, problems: list[list[Call]], generate_problems: int) -> None:
+def _rivals(
+    names: str, gguf: Path | None, url: str | None, on_gpu: bool
+) -> dict[str, tuple[Contender, list[Settings]]]:
+    known = contenders.peers(on_gpu)
+    wanted: dict[str, Settings] = {name: {} for name in names.split(",") if name}
+    if wanted.keys() - {"generate", "continuous-batching"}:
+        raise typer.BadParameter("--peers takes generate and continuous-batching")
+    if gguf:
+        if not (gguf.is_file() and shutil.which("llama-server")):
+            raise typer.BadParameter("--gguf needs that file, and llama-server on the PATH")
+        wanted["llama-server"] = {"gguf": str(gguf)}
+    if url:
+        wanted["endpoint"] = {"url": url}
+    return {
+        name: (known[name][0], [settings | given for settings in known[name][1]])
+        for name, given in wanted.items()
+    }
+
+
+def _tuned(
+    name: str, who: Contender, candidates: list[Settings], subject: Subject, shapes: list[Shape]
+) -> tuple[Contender, list[Settings]]:
+    """Each try has tokens of its own, lest a server remember them, and stops once it is beaten."""
+    best, limit = candidates[0], None
+    for number, settings in enumerate(candidates if len(candidates) > 1 else []):
+        try:
+            seconds = race(who, subject, settings, fill(shapes, 10**6 + number), limit).seconds
+            outcome = f"{seconds:.1f} s" if seconds < math.inf else "slower"
+        except (UserError, ProblemError, RuntimeError, MemoryError) as error:
+            seconds, outcome = math.inf, f"failed: {first_line(error)}"
+        print(f"tuning {name}, {_spelt(settings)}: {outcome}", flush=True)
+        if seconds < (limit or math.inf):
+            best, limit = settings, seconds
+    return who, [best]
+
+
+def _describe(subject: Subject, problems: list[list[Call]], rate: float) -> None:
     calls = [call for problem in problems for call in problem]
-    prompt_tokens = sum(len(call.prompt) for call in calls)
-    generated = sum(call.output_tokens for call in calls)
-    print(f"{len(calls)} calls, {prompt_tokens:,} prompt and {generated:,} generated tokens")
-    model = await compute(lambda: AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32))
-
-    timed = [call for problem in problems[:generate_problems] for call in problem]
-    seconds = await compute(lambda: _one_at_a_time(model, timed))
-    baseline = seconds * generated / sum(call.output_tokens for call in timed)
-
-    ready = await compute(lambda: weights.prepare(model, {}))
-    per_token = memory.kv_bytes_per_token(model.config, model.dtype)
-    engine = ready.engine(
-        memory.kv_capacity(memory.free_bytes(model.device), per_token, model.device)
+    on_gpu = subject.device.type == "cuda"
+    hardware = torch.cuda.get_device_name() if on_gpu else f"{torch.get_num_threads()} CPU threads"
+    print(f"{subject.name} in {subject.dtype} on {hardware}: {rate / 1e9:,.0f} GFLOP/s measured")
+    print(
+        f"{len(problems)} problems, {len(calls)} calls, {sum(len(c.prompt) for c in calls):,} "
+        f"prompt and {sum(c.output_tokens for c in calls):,} generated tokens"
     )
-    computed = 0
-
-    async def replay(problem: list[Call]) -> None:
-        nonlocal computed
-        for call in problem:
-            await engine.run(sequence := Sequence(list(call.prompt), call.output_tokens))
-            computed += sequence.computed
-
-    start = time.perf_counter()
-    await asyncio.gather(*map(replay, problems))
-    ours = time.perf_counter() - start
-    print(f"generate  {60 * len(problems) / baseline:6.1f} problems/min (scaled by tokens)")
-    print(f"engine    {60 * len(problems) / ours:6.1f} problems/min, {baseline / ours:.1f}×")
-    print(f"{1 - computed / prompt_tokens:.1%} of prompt tokens reused")
+    print(f"{'':28}seconds  problems/min  reused  of matrix rate  peak GB  settings", flush=True)
 
 
-@torch.inference_mode()
-def _one_at_a_time(model: Any, calls: list[Call]) -> float:
-    def run(call: Call) -> None:
-        ids = torch.tensor([call.prompt])
-        lengths = {"min_new_tokens": call.output_tokens, "max_new_tokens": call.output_tokens}
-        model.generate(ids, attention_mask=torch.ones_like(ids), do_sample=False, **lengths)
+def _print_row(name: str, result: Result, problems: int, ideal_seconds: float) -> None:
+    reused = "-" if result.reused is None else f"{result.reused:.1%}"
+    peak = f"{result.peak_bytes / GB:.1f}" if result.peak_bytes else "-"
+    print(
+        f"{name:28}{result.seconds:7.1f}{60 * problems / result.seconds:14.1f}{reused:>8}"
+        f"{ideal_seconds / result.seconds:16.1%}{peak:>9}  {_spelt(result.settings)}",
+        flush=True,
+    )
 
-    run(calls[0])  # warm-up
-    start = time.perf_counter()
-    for call in calls:
-        run(call)
-    return time.perf_counter() - start
+
+def _spelt(settings: Settings) -> str:
+    return " ".join(f"{k}={value}" for k, value in settings.items() if k not in ("gguf", "url"))
 
 
 if __name__ == "__main__":

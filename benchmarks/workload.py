@@ -9,6 +9,9 @@ from typing import Any
 # The fixed start of each role's prompt under the authors' protocol, in tokens.
 _PREFIX_TOKENS = {"decomposer": 51, "evaluator": 279}
 _CHAT_TAIL = 6
+# What follows the step in an Evaluator's prompt, and what comes before the words of its reply.
+_AUTHORS_TAIL, _OUR_TAIL = 52, 10
+_SCORE_LINE, _FEEDBACK_LABEL = 7, 5
 _ORDINARY_IDS = range(100, 30_000)
 
 Shape = list[dict[str, Any]]
@@ -29,6 +32,27 @@ def invent_shapes(problems: int, seed: int) -> list[Shape]:
     """Lengths and rejection rates like those of the authors' recorded runs."""
     rng = random.Random(seed)
     return [_invent_problem(rng) for _ in range(problems)]
+
+
+def with_short_scores(shapes: list[Shape]) -> list[Shape]:
+    """Our protocol: a short tail, a score of one token, and feedback only on a rejection."""
+    return [_shorten(shape) for shape in shapes]
+
+
+def _shorten(shape: Shape) -> Shape:
+    calls: Shape = []
+    moved: dict[int | None, int | None] = {None: None}
+    for number, call in enumerate(shape):
+        moved[number] = len(calls)
+        calls.append(call := call | {"with_call": moved[call["with_call"]]})
+        if call["role"] == "evaluator":
+            length = max(call["shares"] + 1, call["prompt_tokens"] - _AUTHORS_TAIL + _OUR_TAIL)
+            words = max(1, call["output_tokens"] - _SCORE_LINE)
+            call |= {"prompt_tokens": length, "output_tokens": 1}
+            if not call["accepted"]:
+                after = {"with_call": moved[number], "shares": length, "output_tokens": words}
+                calls.append(call | after | {"prompt_tokens": length + _FEEDBACK_LABEL})
+    return calls
 
 
 def fill(shapes: list[Shape], seed: int) -> list[list[Call]]:
@@ -66,7 +90,7 @@ def _invent_problem(rng: random.Random) -> Shape:
             step, feedback = rng.randint(18, 44), rng.randint(13, 27)
             accepted = rng.random() > 0.19
             add("decomposer", history, _CHAT_TAIL + note, step)
-            add("evaluator", history, step + 52, feedback, accepted=accepted)
+            add("evaluator", history, step + _AUTHORS_TAIL, feedback, accepted=accepted)
             note = step + feedback + 30
             if accepted or attempt == 2:
                 history += step + 7
