@@ -1,7 +1,7 @@
 """The model under test, the arithmetic that its calls need, and how fast the machine can do it."""
 
+import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,10 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM, LlamaConfig
 
 from benchmarks.workload import Call
-from solver.engine.memory import head_dim, kv_heads
+from solver.engine.memory import head_dim, keep_freed_memory, kv_heads
 
 RANDOM_8B = "llama-8b-shape"
+_MEASURING_SECONDS = 6
 _LLAMA_8B = {
     "vocab_size": 128_256,
     "hidden_size": 4096,
@@ -76,21 +77,26 @@ def needed_flops(config: Any, problems: list[list[Call]]) -> float:
     return float(2 * (inner + last + due * config.hidden_size * config.vocab_size))
 
 
+@torch.inference_mode()
 def matrix_rate(subject: Subject) -> float:
-    """FLOP/s of one large product: the best of several tries, by torch's best routine."""
-    rows, size = (8192, 8192) if subject.device.type == "cuda" else (1024, 2048)
-    x, weight = (
-        torch.randn(n, size, device=subject.device).to(subject.dtype) for n in (rows, size)
-    )
-    routines: list[Callable[[], Any]] = [lambda: (x @ weight.T)[0, 0].item()]
-    if subject.device.type == "cpu" and torch.backends.mkldnn.is_available():
-        onednn = torch.ops.mkldnn
-        packed = onednn._reorder_linear_weight(weight, rows)
-        routines.append(lambda: onednn._linear_pointwise(x, packed, None, "none", [], ""))
-    return 2 * rows * size * size / min(_seconds(each) for each in routines for _ in range(20))
+    """FLOP/s of a large product, at its best over some seconds, by torch's routines or ours."""
+    rows, size = (8192, 8192) if subject.device.type == "cuda" else (768, 2048)
+    where: dict[str, Any] = {"device": subject.device, "dtype": subject.dtype}
+    x, linear = torch.randn(rows, size, **where), torch.nn.Linear(size, size, bias=False, **where)
+    routines: list[torch.nn.Module] = [linear]
+    if subject.device.type == "cpu":
+        from solver.engine.cpu.linear import OneDnnLinear, PanelLinear
+
+        keep_freed_memory()
+        routines += [PanelLinear(linear)]
+        routines += [OneDnnLinear(linear)] if torch.backends.mkldnn.is_available() else []
+    best, end = math.inf, time.monotonic() + _MEASURING_SECONDS
+    while time.monotonic() < end:
+        best = min(best, *(_seconds(each, x) for each in routines))
+    return 2 * rows * size * size / best
 
 
-def _seconds(work: Callable[[], Any]) -> float:
+def _seconds(routine: torch.nn.Module, x: torch.Tensor) -> float:
     start = time.perf_counter()
-    work()
+    routine(x)[0, 0].item()  # which waits for a GPU
     return time.perf_counter() - start

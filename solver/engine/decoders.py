@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+import torch
 from torch import Tensor
 from transformers import AttentionInterface
 
@@ -79,21 +81,49 @@ class LlamaDecoder(Decoder):
         self.router.select(layout.adapters if layout.adapted else None)
         x = trunk.embed_tokens(layout.tokens)
         cos, sin = (each[0].contiguous() for each in trunk.rotary_emb(x, layout.positions[None]))
-        for index, layer in enumerate(trunk.layers):
-            attention, mlp = layer.self_attn, layer.mlp
-            query, key, value = _heads(attention, self._norm(layer.input_layernorm, x))
+        update, blocks = torch.zeros_like(x), self._blocks
+        for index, block in enumerate(blocks):
+            normed = kernels.add_and_norm(x, update, *block.attention_norm)
+            query, key, value = block.heads(normed)
             query, key = kernels.rotate(query, cos, sin), kernels.rotate(key, cos, sin)
-            mixed = attend(index, query, key, value, attention.scaling).flatten(1)
-            if index == len(trunk.layers) - 1:  # the other rows were only needed for their KV
+            mixed = attend(index, query, key, value, block.scale).flatten(1)
+            if block is blocks[-1]:  # the other rows were only needed for their KV
                 x, mixed = x[layout.last_rows], mixed[layout.last_rows]
                 self.router.select(layout.adapters[layout.last_rows] if layout.adapted else None)
-            x += attention.o_proj(mixed)
-            normed = self._norm(layer.post_attention_layernorm, x)
-            x += mlp.down_proj(kernels.gate(mlp.gate_proj(normed), mlp.up_proj(normed)))
-        return self._norm(trunk.norm, x)
+            normed = kernels.add_and_norm(x, block.output(mixed), *block.mlp_norm)
+            update = block.down(kernels.gate(block.gate(normed), block.up(normed)))
+        return kernels.add_and_norm(x, update, trunk.norm.weight, trunk.norm.variance_epsilon)
 
-    def _norm(self, norm: Any, x: Tensor) -> Tensor:
-        return self.kernels.norm(x, norm.weight, norm.variance_epsilon)
+    @cached_property
+    def _blocks(self) -> list["_Block"]:
+        """Layers that are swapped after the first pass need a new decoder."""
+        return [_Block(layer) for layer in self.model.model.layers]
+
+
+class _Block:
+    """A layer's parts, looked up once, which small passes notice."""
+
+    def __init__(self, layer: Any) -> None:
+        attention, mlp = layer.self_attn, layer.mlp
+        self.attention_norm, self.mlp_norm = (
+            (norm.weight.data, norm.variance_epsilon)
+            for norm in (layer.input_layernorm, layer.post_attention_layernorm)
+        )
+        self._query, self._key, self._value, self.output = (
+            getattr(attention, f"{name}_proj").forward for name in "qkvo"
+        )
+        self.gate, self.up, self.down = (
+            each.forward for each in (mlp.gate_proj, mlp.up_proj, mlp.down_proj)
+        )
+        self.scale, self._dim = attention.scaling, attention.head_dim
+        self._norms = (attention.q_norm, attention.k_norm) if hasattr(attention, "q_norm") else ()
+
+    def heads(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        shape = x.shape[0], -1, self._dim
+        query, key = self._query(x).view(shape), self._key(x).view(shape)
+        if self._norms:
+            query, key = self._norms[0](query), self._norms[1](key)
+        return query, key, self._value(x).view(shape)
 
 
 def is_plain_llama(model: Any) -> bool:
@@ -107,14 +137,6 @@ def is_plain_llama(model: Any) -> bool:
             for module in model.modules()
         )
     )
-
-
-def _heads(attention: Any, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    shape = len(x), -1, attention.head_dim
-    query, key = attention.q_proj(x).view(shape), attention.k_proj(x).view(shape)
-    if "q_norm" in attention._modules:
-        query, key = attention.q_norm(query), attention.k_norm(key)
-    return query, key, attention.v_proj(x).view(shape)
 
 
 def _attend(

@@ -93,7 +93,11 @@ def _operations(
     yield "KV store", keys
     angles = noise(rows, dim // 2).repeat(1, 2)
     yield "rotation", kernels.rotate(noise(rows, heads, dim), angles.cos(), angles.sin())
-    yield "norm", kernels.norm(noise(rows, _WIDTH), noise(_WIDTH), 1e-5)
+    yield (
+        "norm",
+        kernels.add_and_norm(x := noise(rows, _WIDTH), noise(*x.shape), noise(_WIDTH), 1e-5),
+    )
+    yield "sum", x
     yield "gate", kernels.gate(noise(rows, _WIDTH), noise(rows, _WIDTH))
     linear = nn.Linear(_WIDTH, _WIDTH, bias=False, device="meta")
     linear.weight = nn.Parameter(noise(_WIDTH, _WIDTH).bfloat16().to(dtype), requires_grad=False)

@@ -14,7 +14,7 @@ Attention = Callable[[Tensor, Tensor, Tensor, float], Tensor]
 
 
 class Kernels:
-    """Operands are contiguous, with one row a token. `gate` and `rotate` may overwrite theirs."""
+    """Operands are contiguous, with one row a token. A result may overwrite one of them."""
 
     # Whether a pass depends on nothing but its tensors, so that a CUDA graph can replay it.
     replayable = False
@@ -22,8 +22,9 @@ class Kernels:
     def pack(self, linear: nn.Linear) -> nn.Module:
         return linear
 
-    def norm(self, x: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-        return rms_norm(x, list(weight.shape), weight, epsilon)
+    def add_and_norm(self, x: Tensor, update: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+        """Add `update` to `x`, in place, and return the sum's RMS norm."""
+        return rms_norm(x.add_(update), list(weight.shape), weight, epsilon)
 
     def gate(self, gate: Tensor, up: Tensor) -> Tensor:
         return silu(gate, inplace=True).mul_(up)

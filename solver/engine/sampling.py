@@ -13,8 +13,9 @@ _MASK = 0xFFFFFFFF
 def advance(sequences: list[Sequence], logits: Tensor) -> None:
     """Give each sequence its next token, from its row of `logits`."""
     logits = logits.float()
-    best, tokens = logits.max(-1)
-    if not bool(best.isfinite().all()):
+    # torch's argmax does not use a CPU's vector instructions.
+    tokens = torch.from_numpy(logits.numpy().argmax(-1)) if logits.is_cpu else logits.argmax(-1)
+    if not bool(logits.gather(1, tokens[:, None]).isfinite().all()):
         raise FloatingPointError("the model's logits are not finite; try a wider dtype")
     for nucleus in (False, True):
         rows = [

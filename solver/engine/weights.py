@@ -158,7 +158,7 @@ def prepare(model: Any, adapters: Mapping[str, Adapter], fast: bool = True) -> W
         decoder = replace(decoder, router=route_adapters(model, adapters))
     if decoder:
         memory.keep_freed_memory()
-        _pack_linears(decoder)
+        decoder = _packed(decoder, model)
     return Weights(model, decoder)
 
 
@@ -175,14 +175,13 @@ def borrow(model: Any) -> Weights:
         and (not hasattr(model, "peft_config") or can_route(model))
     ):
         shared = {id(tensor): tensor for tensor in (*model.parameters(), *model.buffers())}
-        decoder = replace(decoder, model=copy.deepcopy(model, shared))
-        _pack_linears(decoder)
+        decoder = _packed(decoder, copy.deepcopy(model, shared))
     return Weights(model, decoder)
 
 
-def _pack_linears(decoder: Decoder) -> None:
+def _packed(decoder: Decoder, model: Any) -> Decoder:
     """One layer at a time, so that the weights are never held twice."""
-    model = decoder.model
     for name in [name for name, module in model.named_modules() if type(module) is nn.Linear]:
         if ".lora_" not in name:
             model.set_submodule(name, decoder.kernels.pack(model.get_submodule(name)))
+    return replace(decoder, model=model)

@@ -21,6 +21,7 @@ from solver.engine.cpu.vectors import (
     parallel_kernel,
     splat,
     store,
+    subroutine,
     total,
 )
 from solver.engine.kernels import Attention, Kernels
@@ -31,12 +32,11 @@ class CpuKernels(Kernels):
     def pack(self, linear: nn.Linear) -> nn.Module:
         return pack(linear)
 
-    def norm(self, x: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-        if len(weight) % NARROW:
-            return super().norm(x, weight, epsilon)
-        output = torch.empty_like(x)
-        _norm(as_array(x), as_array(weight.data), epsilon, as_array(output))
-        return output
+    def add_and_norm(self, x: Tensor, update: Tensor, weight: Tensor, epsilon: float) -> Tensor:
+        if x.shape[1] % NARROW:
+            return super().add_and_norm(x, update, weight, epsilon)
+        _add_and_norm(as_array(x), as_array(update), as_array(weight.data), epsilon)
+        return update
 
     def gate(self, gate: Tensor, up: Tensor) -> Tensor:
         if gate.shape[1] % NARROW:
@@ -73,16 +73,22 @@ def _match_threads() -> int:
     return int(threads)
 
 
-@kernel
-def _norm(x: Array, weight: Array, epsilon: float, out: Array) -> None:
-    width = len(weight)
-    for row in range(0, x.size, width):
-        squares = splat(0, NARROW)
-        for at in range(row, row + width, NARROW):
-            squares += load(x, at, NARROW) * load(x, at, NARROW)
-        scale = splat((total(squares) / width + epsilon) ** -0.5, NARROW)
-        for at in range(0, width, NARROW):
-            store(out, row + at, load(x, row + at, NARROW) * scale * load(weight, at, NARROW))
+@parallel_kernel
+def _add_and_norm(x: Array, update: Array, weight: Array, epsilon: float) -> None:
+    for row in prange(len(x)):
+        _add_and_norm_row(x, update, weight, epsilon, np.intp(row) * len(weight))
+
+
+@subroutine
+def _add_and_norm_row(x: Array, update: Array, weight: Array, epsilon: float, start: int) -> None:
+    squares = splat(0, NARROW)
+    for at in range(start, start + len(weight), NARROW):
+        summed = load(x, at, NARROW) + load(update, at, NARROW)
+        store(x, at, summed)
+        squares += summed * summed
+    scale = splat(1 / np.sqrt(total(squares) / len(weight) + epsilon), NARROW)
+    for at in range(0, len(weight), NARROW):
+        store(update, start + at, load(x, start + at, NARROW) * scale * load(weight, at, NARROW))
 
 
 @parallel_kernel

@@ -30,7 +30,7 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 kernel: _Decorator = njit(cache=True, nogil=True, **_OPTIONS)
 parallel_kernel: _Decorator = njit(cache=True, nogil=True, parallel=True, **_OPTIONS)
 # Only kernels can call it.
-subroutine: _Decorator = njit(**_OPTIONS | {"no_cpython_wrapper": True})
+subroutine: _Decorator = njit(**_OPTIONS, no_cpython_wrapper=True)  # type: ignore[call-overload]
 _instruction: _Decorator = intrinsic(prefer_literal=True)
 
 
@@ -42,13 +42,13 @@ def as_array(tensor: torch.Tensor) -> Array:
 class Vector(types.Type):
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
-        super().__init__(f"Vector{lanes}")  # type: ignore[no-untyped-call]
+        super().__init__(f"Vector{lanes}")
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.lanes))
+        super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.lanes))  # type: ignore[no-untyped-call]
 
 
 def _lanes(width: Any) -> int:
