@@ -24,7 +24,9 @@ test: lint
 # For a machine with CUDA torch, transformers, peft and pytest. It needs no Ray and no download.
 gpu:
 	$(PYTHON) -m pytest tests/solver/engine/test_cuda.py
-	$(PYTHON) -m benchmarks.engine --model llama-8b-shape --problems 1319 --peers continuous-batching
+	$(PYTHON) -m benchmarks.engine --model llama-8b-shape --problems 1319 --peers ''
+	$(PYTHON) -m benchmarks.engine --model llama-8b-shape --problems 512 --tune 512 \
+		--peers continuous-batching
 
 # Record the versions that the tests have just passed with.
 pins:

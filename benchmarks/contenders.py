@@ -18,6 +18,7 @@ from transformers import ContinuousBatchingConfig, GenerationConfig
 from benchmarks.machine import Subject
 from benchmarks.workload import Call
 from solver.engine import memory, weights
+from solver.engine.cuda.graphs import Graphs
 from solver.engine.engine import compute
 from solver.engine.scheduler import problems_at_once
 from solver.engine.sequence import Sequence
@@ -60,6 +61,10 @@ async def dualtrack(subject: Subject, settings: Settings) -> AsyncIterator[Run]:
         return Reply(len(sequence.output), max(0, len(call.prompt) - sequence.computed))
 
     yield run
+    # A fallback is otherwise only a line in the log.
+    settings["kernels"] = type(ready.decoder.kernels).__name__ if ready.decoder else "plain"
+    if isinstance(graphs := getattr(engine.batcher, "decoder", None), Graphs):
+        settings["graphs"] = graphs.recorded
 
 
 @asynccontextmanager
@@ -80,7 +85,9 @@ async def generate(subject: Subject, settings: Settings) -> AsyncIterator[Run]:
 
 @asynccontextmanager
 async def continuous_batching(subject: Subject, settings: Settings) -> AsyncIterator[Run]:
-    options = {name: value for name, value in settings.items() if name != "at_once"}
+    options = {
+        name: value for name, value in settings.items() if name not in ("at_once", "attention")
+    }
     if subject.device.type == "cpu":  # it would take most of the machine's memory
         options["num_blocks"] = 2 * settings["at_once"] * _SLOT_TOKENS // options["page_size"]
     numbers = itertools.count()
@@ -88,11 +95,13 @@ async def continuous_batching(subject: Subject, settings: Settings) -> AsyncIter
         GenerationConfig(do_sample=False, eos_token_id=-1, pad_token_id=0),
         continuous_batching_config=ContinuousBatchingConfig(**options),
     ) as manager:
+        settings["attention"] = manager.model.config._attn_implementation
 
         async def run(call: Call, client: int) -> Reply:
             name, results = str(next(numbers)), asyncio.Queue[Any]()
             manager.register_result_handler(name, results.put_nowait)
-            manager.add_request(call.prompt, name, call.output_tokens)
+            if manager.add_request(call.prompt, name, call.output_tokens) is None:
+                raise UserError("it has stopped taking requests")
             if (result := await results.get()).error:
                 raise UserError(result.error)
             return Reply(len(result.generated_tokens), None)
@@ -164,7 +173,8 @@ def peers(on_gpu: bool) -> dict[str, tuple[Contender, list[Settings]]]:
         (8, False, "off"),
     ]
     if on_gpu:
-        pages = [(512, 16, 8192), (512, 64, 8192), (128, 16, 4096), (512, 256, 8192)]
+        # Without flash attention, its mask grows with the square of the batch, so small ones lead.
+        pages = [(32, 16, 2048), (128, 16, 4096), (128, 256, 8192), (512, 256, 8192)]
     return {
         "generate": (generate, each("at_once", (1,))),
         "continuous-batching": (

@@ -33,8 +33,8 @@ def main(
     """Without --workload, a seeded one of the same shape is made up.
 
     --gguf adds llama-server, and --endpoint any OpenAI-compatible server of the same model.
-    --tune N first tries each peer's settings on N problems. --model llama-8b-shape has random
-    weights and needs no download.
+    --tune N first tries each peer's settings on N problems, or on as many as fill it.
+    --model llama-8b-shape has random weights and needs no download.
     """
     device = weights.pick_device("auto")
     subject = Subject(model, device, weights.pick_dtype("auto", device))
@@ -44,7 +44,7 @@ def main(
         raise typer.BadParameter("there are no problems to run")
     calls, short = fill(shapes, seed), fill(with_short_scores(shapes), seed)
     if tune:
-        rivals = {name: _tuned(name, *rivals[name], subject, shapes[:tune]) for name in rivals}
+        rivals = {name: _tuned(name, *rivals[name], subject, shapes, tune) for name in rivals}
     rate = matrix_rate(subject)
     _describe(subject, calls, rate)
 
@@ -84,10 +84,16 @@ def _rivals(
 
 
 def _tuned(
-    name: str, who: Contender, candidates: list[Settings], subject: Subject, shapes: list[Shape]
+    name: str,
+    who: Contender,
+    candidates: list[Settings],
+    subject: Subject,
+    shapes: list[Shape],
+    problems: int,
 ) -> tuple[Contender, list[Settings]]:
     """Each try has tokens of its own, lest a server remember them, and stops once it is beaten."""
     best, limit = candidates[0], None
+    shapes = shapes[: max(problems, *(settings["at_once"] for settings in candidates))]
     for number, settings in enumerate(candidates if len(candidates) > 1 else []):
         try:
             seconds = race(who, subject, settings, fill(shapes, 10**6 + number), limit).seconds
@@ -123,7 +129,8 @@ def _print_row(name: str, result: Result, problems: int, ideal_seconds: float) -
 
 
 def _spelt(settings: Settings) -> str:
-    return " ".join(f"{k}={value}" for k, value in settings.items() if k not in ("gguf", "url"))
+    shown = settings | {"gguf": Path(settings["gguf"]).name} if "gguf" in settings else settings
+    return " ".join(f"{name}={value}" for name, value in shown.items() if name != "url")
 
 
 if __name__ == "__main__":

@@ -3,12 +3,13 @@
 import asyncio
 import math
 import multiprocessing
-import resource
-import sys
+import re
 import time
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
+import psutil
 import torch
 import transformers
 
@@ -46,22 +47,22 @@ def _race(
     problems: list[list[Call]],
     limit: float | None,
 ) -> Result:
-    async def timed() -> tuple[float, list[Reply]]:
+    async def timed() -> tuple[float, list[Reply], int]:
         async with contender(subject, settings) as run:
             await run(_WARM_UP, 0)
             start = time.perf_counter()
             try:
                 replies = await asyncio.wait_for(_replay(run, problems, settings["at_once"]), limit)
             except TimeoutError:
-                return math.inf, []
-            return time.perf_counter() - start, replies
+                return math.inf, [], 0
+            return time.perf_counter() - start, replies, _peak_bytes(subject, settings)
 
     transformers.logging.disable_progress_bar()
-    seconds, replies = asyncio.run(timed())
+    seconds, replies, peak = asyncio.run(timed())
     reused = [reply.reused for reply in replies if reply.reused is not None]
     prompts = sum(len(call.prompt) for problem in problems for call in problem)
     share = sum(reused) / prompts if reused else None
-    return Result(settings, seconds, share, _peak_bytes(subject, settings))
+    return Result(settings, seconds, share, peak)
 
 
 async def _replay(run: Run, problems: list[list[Call]], at_once: int) -> list[Reply]:
@@ -80,8 +81,14 @@ async def _replay(run: Run, problems: list[list[Call]], at_once: int) -> list[Re
 
 def _peak_bytes(subject: Subject, settings: Settings) -> int:
     """0 where it cannot be seen from here."""
+    if "url" in settings:
+        return 0
     if subject.device.type == "cuda":
         return torch.cuda.max_memory_reserved()
-    whose = resource.RUSAGE_CHILDREN if "gguf" in settings else resource.RUSAGE_SELF
-    unit = 1 if sys.platform == "darwin" else 1024
-    return 0 if "url" in settings else resource.getrusage(whose).ru_maxrss * unit
+    process = psutil.Process()
+    if "gguf" in settings:
+        (process,) = (each for each in process.children() if each.name() == "llama-server")
+    # getrusage would count the peak of the process that this one was forked from.
+    status = Path(f"/proc/{process.pid}/status")
+    peak = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
+    return 1024 * int(peak[1]) if peak else 0

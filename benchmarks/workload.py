@@ -49,7 +49,7 @@ def _shorten(shape: Shape) -> Shape:
             length = max(call["shares"] + 1, call["prompt_tokens"] - _AUTHORS_TAIL + _OUR_TAIL)
             words = max(1, call["output_tokens"] - _SCORE_LINE)
             call |= {"prompt_tokens": length, "output_tokens": 1}
-            if not call["accepted"]:
+            if not call.get("accepted", True):
                 after = {"with_call": moved[number], "shares": length, "output_tokens": words}
                 calls.append(call | after | {"prompt_tokens": length + _FEEDBACK_LABEL})
     return calls

@@ -1,6 +1,8 @@
 """Between chats and token ids: the template, the tokenizer and the options of a choice."""
 
+from array import array
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from solver.errors import UserError
@@ -11,12 +13,17 @@ from solver.text import THINK_CLOSE, THINK_OPEN
 _TEMPLATE_DATE = "26 Jul 2024"
 # A character is at most four bytes, and so at most four tokens.
 _MAX_HELD_TOKENS = 4
+# A problem's calls repeat their chat, and replies repeat pairs of tokens.
+_REMEMBERED_PROMPTS, _REMEMBERED_PIECES = 1024, 2**15
 
 
 class Chat:
     def __init__(self, tokenizer: Any) -> None:
         self.tokenizer = tokenizer
         self._options: dict[tuple[str, tuple[str, ...]], tuple[bool, tuple[int, ...]]] = {}
+        self._apply_template = lru_cache(_REMEMBERED_PROMPTS)(self._template)
+        self._encode = lru_cache(_REMEMBERED_PROMPTS)(self._token_ids)
+        self.piece = lru_cache(_REMEMBERED_PIECES)(self.decode)
         self._system_role = self._accepts_system_role()
 
     def render(self, prompt: Prompt) -> str:
@@ -24,7 +31,7 @@ class Chat:
         if not self._system_role and messages[0].role == "system":
             system, user, *rest = messages
             messages = (Message("user", f"{system.content}\n\n{user.content}"), *rest)
-        text = self._apply_template(messages)
+        text = self._apply_template(tuple(messages))
         if text.rstrip().endswith(THINK_OPEN):
             text += f"{THINK_CLOSE}\n\n"  # such a template starts every reply inside the thinking
         return text + prompt.prefix
@@ -35,13 +42,15 @@ class Chat:
         return text, [], self.encode(text)
 
     def encode(self, text: str) -> list[int]:
+        return self._encode(text).tolist()
+
+    def _token_ids(self, text: str) -> "array[int]":
         # The rendered text holds its own BOS.
-        ids: list[int] = self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
-        return ids
+        return array("i", self.tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def decode(self, tokens: Sequence[int]) -> str:
         text: str = self.tokenizer.decode(
-            tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False
+            list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False
         )
         return text
 
@@ -65,7 +74,7 @@ class Chat:
                 return takes_space, tuple(tokens[-1] for tokens in spelt)
         raise UserError(f"{self.tokenizer.name_or_path} has no single tokens for {options}")
 
-    def _apply_template(self, messages: Sequence[Message]) -> str:
+    def _template(self, messages: Sequence[Message]) -> str:
         if not self.tokenizer.chat_template:
             turns = "".join(f"{role.capitalize()}:\n{content}\n\n" for role, content in messages)
             bos = self.tokenizer.bos_token_id
@@ -84,7 +93,7 @@ class Chat:
         from jinja2 import TemplateError
 
         try:
-            return "§" in self._apply_template([Message("system", "§"), Message("user", "Hi")])
+            return "§" in self._template([Message("system", "§"), Message("user", "Hi")])
         except TemplateError:
             return False
 
@@ -118,15 +127,15 @@ class Detokenizer:
     def __init__(self, chat: Chat, prompt: Sequence[int]) -> None:
         self._chat = chat
         # Decoding a token alone would lose its leading space.
-        self._context = list(prompt[-1:])
-        self._held: list[int] = []
+        self._context = tuple(prompt[-1:])
+        self._held: tuple[int, ...] = ()
 
     def push(self, token: int) -> str:
-        self._held.append(token)
-        text = self._chat.decode(self._context + self._held)
+        self._held += (token,)
+        text = self._chat.piece(self._context + self._held)
         if text.endswith("\ufffd") and len(self._held) < _MAX_HELD_TOKENS:
             return ""
-        piece = text[len(self._chat.decode(self._context)) :]
+        piece = text[len(self._chat.piece(self._context)) :]
         if piece:
-            self._context, self._held = self._held, []
+            self._context, self._held = self._held, ()
         return piece

@@ -31,7 +31,7 @@ class FastBatcher:
         self.decoder: Decoder | Graphs = decoder
         replayable = decoder.kernels.replayable and self._device.type == "cuda"
         if replayable and isinstance(decoder, LlamaDecoder):
-            self.decoder = Graphs(decoder, Recorder())
+            self.decoder = Graphs(decoder, Recorder(self._device))
 
     def add(self, sequence: Sequence) -> None:
         self.scheduler.waiting.append(sequence)
@@ -64,4 +64,5 @@ class FastBatcher:
     def forward(self, chunks: list[Chunk]) -> Tensor:
         """The logits of each chunk that needs them."""
         layout = lay_out(chunks, self._group, self._adapters, self._device)
-        return self.decoder.logits(layout, self._pool)
+        with torch.cuda.device_of(layout.tokens):  # a caller's model may be on any GPU
+            return self.decoder.logits(layout, self._pool)

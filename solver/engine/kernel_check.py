@@ -8,10 +8,11 @@ from functools import cache
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from solver.engine.kernels import Kernels
 from solver.engine.layout import lay_out
+from solver.engine.lora import linear_layer
 from solver.engine.memory import head_dim, is_out_of_memory, kv_heads
 from solver.engine.scheduler import Chunk
 from solver.engine.sequence import Sequence
@@ -86,6 +87,8 @@ def _operations(
         Chunk(Sequence([0] * length, 1), array("q", rng.sample(range(_SLOTS), length)), [0] * count)
         for count, length in _CHUNKS
     ]
+    shared = chunks[-1].slots[:100]  # as after a few-shot prompt
+    chunks += [Chunk(Sequence([0] * 102, 1), shared + array("q", (n, 0)), [0]) for n in range(24)]
     layout = lay_out(chunks, heads // kv, {}, device)
     rows, keys, values = len(layout.tokens), noise(kv, _SLOTS, dim), noise(kv, _SLOTS, dim)
     yield "attention", kernels.attention(layout)(noise(rows, heads, dim), keys, values, dim**-0.5)
@@ -99,6 +102,5 @@ def _operations(
     )
     yield "sum", x
     yield "gate", kernels.gate(noise(rows, _WIDTH), noise(rows, _WIDTH))
-    linear = nn.Linear(_WIDTH, _WIDTH, bias=False, device="meta")
-    linear.weight = nn.Parameter(noise(_WIDTH, _WIDTH).bfloat16().to(dtype), requires_grad=False)
+    linear = linear_layer(noise(_WIDTH, _WIDTH).bfloat16().to(dtype))
     yield "linear layer", kernels.pack(linear)(noise(rows, _WIDTH))

@@ -47,17 +47,28 @@ class RoutedLora(nn.Module):
         self._router = router
         names = [name for name in router.numbers if name in layer.lora_A]
         self._ranks = tuple(layer.r[name] if name in names else 0 for name in router.numbers)
-        self._down = torch.cat([layer.lora_A[name].weight.data for name in names]).T
-        self._up = torch.cat([layer.lora_B[n].weight.data.T * layer.scaling[n] for n in names])
-        router.register(self._ranks, self._down.device)
+        self.down = linear_layer(torch.cat([layer.lora_A[name].weight.data for name in names]))
+        self.up = linear_layer(
+            torch.cat([layer.lora_B[n].weight.data * layer.scaling[n] for n in names], 1)
+        )
+        router.register(self._ranks, self.down.weight.device)
 
     def forward(self, x: Tensor) -> Tensor:
         output: Tensor = self.base(x)
         if self._router.rows is not None:
-            low = x.flatten(0, -2) @ self._down
-            low.masked_fill_(self._router.foreign(self._ranks), 0)
-            output.view(len(low), -1).addmm_(low, self._up)
+            low = self.down(x).flatten(0, -2).masked_fill_(self._router.foreign(self._ranks), 0)
+            rows = output.view(low.shape[0], -1)
+            if isinstance(self.up, nn.Linear):
+                rows.addmm_(low, self.up.weight.T)
+            else:  # it has been packed
+                rows.add_(self.up(low))
         return output
+
+
+def linear_layer(weight: Tensor) -> nn.Linear:
+    linear = nn.Linear(weight.shape[1], weight.shape[0], bias=False, device="meta")
+    linear.weight = nn.Parameter(weight, requires_grad=False)
+    return linear
 
 
 def can_route(model: nn.Module) -> bool:

@@ -8,6 +8,8 @@ from solver.engine.sequence import Sequence
 # A nucleus is sought among this many tokens first, which nearly always spares a full sort.
 _LIKELY = (64, 2048)
 _MASK = 0xFFFFFFFF
+# Sampling holds several int64 copies of its rows of the vocabulary.
+_ROWS_AT_ONCE = 256
 
 
 def advance(sequences: list[Sequence], logits: Tensor) -> None:
@@ -23,8 +25,9 @@ def advance(sequences: list[Sequence], logits: Tensor) -> None:
             for row, sequence in enumerate(sequences)
             if sequence.temperature > 0 and (sequence.top_p < 1) == nucleus
         ]
-        if rows:
-            tokens[rows] = _sample([sequences[row] for row in rows], logits[rows], nucleus)
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            some = rows[start : start + _ROWS_AT_ONCE]
+            tokens[some] = _sample([sequences[row] for row in some], logits[some], nucleus)
     picked = tokens.tolist()
     choosers: dict[tuple[int, ...], list[int]] = {}
     for row, sequence in enumerate(sequences):
@@ -47,7 +50,7 @@ def _sample(sequences: list[Sequence], logits: Tensor, nucleus: bool) -> Tensor:
     scores = (logits / settings[:, :1]).log_softmax(-1)
     streams, top_p = _mix(_mix(keys[:, :1]) ^ keys[:, 1:]), settings[:, 1:]
     if not nucleus:
-        return _draw(scores, torch.arange(vocabulary, device=device).expand_as(scores), streams)
+        return _draw(scores, torch.arange(vocabulary, device=device)[None], streams)
     tokens = torch.empty(len(scores), dtype=torch.int64, device=device)
     rows = torch.arange(len(scores), device=device)
     for width in (*(width for width in _LIKELY if width < vocabulary), vocabulary):
@@ -65,7 +68,7 @@ def _sample(sequences: list[Sequence], logits: Tensor, nucleus: bool) -> Tensor:
 def _draw(scores: Tensor, candidates: Tensor, streams: Tensor) -> Tensor:
     uniform = ((_mix(streams ^ _mix(candidates)) >> 9) + 0.5) / 2**23
     winners = (scores - (-uniform.log()).log()).argmax(-1, keepdim=True)
-    return candidates.gather(1, winners)[:, 0]
+    return candidates.expand_as(scores).gather(1, winners)[:, 0]
 
 
 def _mix(bits: Tensor) -> Tensor:

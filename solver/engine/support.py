@@ -17,7 +17,6 @@ log = logging.getLogger("dualtrack")
 
 # Their frequencies depend on the longest sequence of the pass.
 _LENGTH_DEPENDENT_ROPE = ("dynamic", "longrope")
-_TRIAL = list(range(10, 16))
 
 
 @torch.inference_mode()
@@ -25,10 +24,13 @@ def fast_decoder(model: Any) -> Decoder | None:
     """The fastest decoder that agrees with the stock model. If none does, the log says why."""
     if not (reason := _unsupported_feature(model.config)):
         kernels = pick_kernels(model)
-        stock = model(torch.tensor([_TRIAL], device=model.device), use_cache=False).logits[0, -1]
+        trial = _trial(model)
+        stock = model(torch.tensor([trial], device=model.device), use_cache=False).logits[0, -1]
         for kind in (LlamaDecoder, Decoder) if is_plain_llama(model) else (Decoder,):
-            if not (reason := _mismatch(decoder := kind(model, kernels), stock.float())):
+            if not (reason := _mismatch(decoder := kind(model, kernels), trial, stock.float())):
                 return decoder
+            if kind is LlamaDecoder:
+                log.warning("%s runs its slower stock forward pass: %s", model.name_or_path, reason)
     report_plain(model, reason)
     return None
 
@@ -53,14 +55,20 @@ def _unsupported_feature(config: Any) -> str | None:
     return None
 
 
-def _mismatch(decoder: Decoder, stock: Tensor) -> str | None:
+def _trial(model: Any) -> list[int]:
+    """Ordinary tokens: special ones can magnify bfloat16's rounding past any tolerance."""
+    first = min(1000, model.config.get_text_config().vocab_size // 2)
+    return list(range(first, first + 6))
+
+
+def _mismatch(decoder: Decoder, trial: list[int], stock: Tensor) -> str | None:
     """Compare a packed prefill and a decode step with the stock logits."""
     try:
         batcher = FastBatcher(decoder, capacity=64)
-        batcher.add(Sequence(_TRIAL[::-1], 1))
-        batcher.add(Sequence(_TRIAL[:-1], 1))
+        batcher.add(Sequence(trial[::-1], 1))
+        batcher.add(Sequence(trial[:-1], 1))
         batcher.step()
-        batcher.add(Sequence(list(_TRIAL), 1))
+        batcher.add(Sequence(list(trial), 1))
         packed = batcher.forward(batcher.scheduler.schedule())[0]
         error = float((packed.float() - stock).norm() / stock.norm())
     except Exception as failure:

@@ -21,7 +21,7 @@ from solver.engine.support import fast_decoder, report_plain
 from solver.errors import UserError, first_line
 from solver.specs import Adapter, Checkpoint, Device, DType
 
-_NF4_BYTES = 0.53  # four bits and a share of the quantised scales
+_NF4_BYTES = 0.57  # four bits, and a share of a scale
 
 
 def pick_device(device: Device) -> torch.device:
@@ -181,7 +181,8 @@ def borrow(model: Any) -> Weights:
 
 def _packed(decoder: Decoder, model: Any) -> Decoder:
     """One layer at a time, so that the weights are never held twice."""
-    for name in [name for name, module in model.named_modules() if type(module) is nn.Linear]:
-        if ".lora_" not in name:
+    for name in [name for name, module in model.named_modules() if isinstance(module, nn.Linear)]:
+        # A model may use the weights of other layers, such as a router's, without calling them.
+        if ("_proj" in name or name == "lm_head") and ".lora_" not in name:
             model.set_submodule(name, decoder.kernels.pack(model.get_submodule(name)))
     return replace(decoder, model=model)

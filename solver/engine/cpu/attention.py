@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 from numba import prange
 
+from solver.engine.cpu.prefixes import PANEL_ROWS
 from solver.engine.cpu.product import ROWS, multiply
 from solver.engine.cpu.vectors import (
     NARROW,
     WIDE,
     Array,
+    aligned,
     exp,
     largest,
     load,
@@ -24,8 +26,6 @@ from solver.engine.cpu.vectors import (
     total,
 )
 
-# With fewer query rows than this, most lanes of a panel would idle.
-_PANEL_ROWS = WIDE * 3 // 8
 _KEYS_AHEAD = 24
 # So many values stay in the first-level cache while each row mixes them.
 _VALUE_BLOCK = 16
@@ -40,32 +40,69 @@ def attention_kernel(dim: int) -> Callable[..., None]:
         values: Array,
         tiles: Array,
         contexts: Array,
+        runs: Array,
+        tokens: Array,
+        covered: Array,
         scale: float,
         threads: int,
         out: Array,
     ) -> None:
+        """`runs`, `tokens` and `covered` are the pass's `Prefixes`."""
+        masses = np.empty(len(query) * query.shape[1], np.float32)  # as logarithms
+        for thread in prange(threads if len(runs) else 0):
+            for task in range(np.intp(thread), len(keys) * len(runs), threads):
+                kv = keys, values, contexts
+                _prefix(query, kv, runs, tokens, scale, (out, masses), task, splat(0, dim))
         # Tiles come costliest first, so dealing them out in turn is fair.
         for thread in prange(threads):
             for task in range(np.intp(thread), len(keys) * len(tiles), threads):
-                _tile(query, keys, values, tiles, contexts, scale, out, task, splat(0, dim))
+                kv = keys, values, contexts
+                _tile(query, kv, tiles, covered, scale, (out, masses), task, splat(0, dim))
 
     return attend
 
 
 @subroutine
-def _tile(
+def _prefix(
     query: Array,
-    keys: Array,
-    values: Array,
-    tiles: Array,
-    contexts: Array,
+    kv: tuple[Array, Array, Array],
+    runs: Array,
+    tokens: Array,
     scale: float,
-    out: Array,
+    out: tuple[Array, Array],
     task: int,
     head: Any,
 ) -> None:
+    keys, values, contexts = kv
+    kv_head, run = divmod(task, len(runs))
+    first, count, start, length = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3]
+    _, heads, dim = query.shape
+    group = heads // len(keys)
+    rows, seen = np.empty(count * group, np.intp), np.empty(count * group, np.intp)
+    for row in range(count * group):
+        rows[row] = (tokens[first + row // group] * heads + kv_head * group + row % group) * dim
+        seen[row] = length
+    slots = np.empty(length, np.uintp)
+    for key in range(length):
+        slots[key] = (kv_head * keys.shape[1] + contexts[start + key]) * dim
+    _by_panels(query, keys, values, rows, seen, slots, scale, out, head)
+
+
+@subroutine
+def _tile(
+    query: Array,
+    kv: tuple[Array, Array, Array],
+    tiles: Array,
+    covered: Array,
+    scale: float,
+    out: tuple[Array, Array],
+    task: int,
+    head: Any,
+) -> None:
+    keys, values, contexts = kv
     kv_head, tile = divmod(task, len(tiles))
-    first, count, start, length = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2], tiles[tile, 3]
+    first, count = tiles[tile, 0], tiles[tile, 1]
+    start, length = tiles[tile, 2] + covered[tile], tiles[tile, 3] - covered[tile]
     _, heads, dim = query.shape
     group = heads // len(keys)
     # Where each query row and each key starts, and how many keys each row sees.
@@ -79,8 +116,8 @@ def _tile(
     for key in range(length):
         position = key // 2 + key % 2 * half if key < 2 * half else key
         slots[key] = (kv_head * keys.shape[1] + contexts[np.uintp(start + position)]) * dim
-    if len(rows) < _PANEL_ROWS:
-        _row_by_row(query, keys, values, rows, seen, slots, scale, out, head)
+    if len(rows) < PANEL_ROWS:
+        _row_by_row(query, keys, values, rows, seen, slots, scale, out, covered[tile] > 0, head)
     else:
         _by_panels(query, keys, values, rows, seen, slots, scale, out, head)
 
@@ -94,10 +131,12 @@ def _row_by_row(
     seen: Array,
     slots: Array,
     scale: float,
-    out: Array,
+    results: tuple[Array, Array],
+    resumes: bool,
     head: Any,
 ) -> None:
-    """Decoding: lanes are a head's dimensions."""
+    """Decoding: lanes are a head's dimensions. A prefix's result counts as one more key."""
+    out, log_masses = results
     dim, length = query.shape[2], seen[-1]
     room, coming = length + NARROW, slots[_KEYS_AHEAD:]
     scores, masses = np.empty(len(rows) * room, np.float32), np.empty(len(rows), np.float32)
@@ -115,12 +154,18 @@ def _row_by_row(
         peaks, mass = load(scores, start, NARROW), splat(0, NARROW)
         for at in range(start, end, NARROW):
             peaks = max(peaks, load(scores, at, NARROW))
-        peaks = splat(largest(peaks), NARROW)
+        before = log_masses[rows[row] // dim] if resumes else np.float32(-np.inf)
+        peak = max(largest(peaks), before)
+        peaks = splat(peak, NARROW)
         for at in range(start, end, NARROW):
             weights = exp(load(scores, at, NARROW) - peaks)
             store(scores, at, weights)
             mass += weights
         masses[row] = total(mass)
+        if resumes:
+            earlier = np.exp(before - peak)
+            masses[row] += earlier
+            store(mixed, row * dim, load(out, rows[row], head) * splat(earlier, head))
     for block in range(0, length, _VALUE_BLOCK):
         for row in range(len(rows)):
             part = head
@@ -135,13 +180,6 @@ def _row_by_row(
 
 
 @subroutine
-def _aligned(size: int) -> Array:
-    """Vectors that straddle cache lines load at half the speed."""
-    spare = np.empty(size + NARROW, np.float32)
-    return spare[-np.intp(spare.ctypes.data // 4) % NARROW :]
-
-
-@subroutine
 def _by_panels(
     query: Array,
     keys: Array,
@@ -150,14 +188,15 @@ def _by_panels(
     seen: Array,
     slots: Array,
     scale: float,
-    out: Array,
+    results: tuple[Array, Array],
     head: Any,
 ) -> None:
     """Prompts: lanes are query rows, which makes both products one matrix times one panel."""
+    out, log_masses = results
     dim, length = query.shape[2], seen[-1]
-    own_keys, own_values = _aligned(length * dim), _aligned(length * dim)
-    scores, panel = _aligned(length * WIDE), _aligned(dim * WIDE)
-    one_row = np.empty(dim, np.float32)
+    own_keys, own_values = aligned(length * dim), aligned(length * dim)
+    scores, panel = aligned(length * WIDE), aligned(dim * WIDE)
+    one_row, sums = np.empty(dim, np.float32), np.empty(WIDE, np.float32)
     for key in range(length):
         store(own_keys, key * dim, load(keys, slots[key], head))
         store(own_values, key * dim, load(values, slots[key], head))
@@ -185,7 +224,10 @@ def _by_panels(
             multiply(some, (scores, 0), into, dim - i, length, (0, 0))
         for i in range(dim):
             store(panel, i * WIDE, load(panel, i * WIDE, WIDE) / mass)
+        store(scores, 0, peak)
+        store(sums, 0, mass)
         for lane in range(min(WIDE, len(rows) - first)):
+            log_masses[rows[first + lane] // dim] = scores[lane] + np.log(sums[lane])
             for i in range(dim):
                 one_row[i] = panel[i * WIDE + lane]
             store(out, rows[first + lane], load(one_row, 0, head))

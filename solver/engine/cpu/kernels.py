@@ -1,7 +1,7 @@
 """`Kernels` for float32 and bfloat16 on a CPU: each makes one trip over its operands."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 
 import numba
 import numpy as np
@@ -10,9 +10,12 @@ from numba import prange
 from torch import Tensor, nn
 
 from solver.engine.cpu.attention import attention_kernel
-from solver.engine.cpu.linear import pack
+from solver.engine.cpu.four_bit import FourBitLinear, is_four_bit
+from solver.engine.cpu.linear import OneDnnLinear, PanelLinear
+from solver.engine.cpu.prefixes import shared_prefixes
 from solver.engine.cpu.vectors import (
     NARROW,
+    WIDE,
     Array,
     as_array,
     exp,
@@ -30,7 +33,14 @@ from solver.engine.layout import Layout
 
 class CpuKernels(Kernels):
     def pack(self, linear: nn.Linear) -> nn.Module:
-        return pack(linear)
+        plain = type(linear) is nn.Linear
+        if plain and linear.weight.dtype == torch.bfloat16 and _multiplies_bfloat16():
+            return OneDnnLinear(linear)
+        if linear.out_features % WIDE:
+            return linear
+        if is_four_bit(linear):
+            return FourBitLinear(linear)
+        return PanelLinear(linear) if plain else linear
 
     def add_and_norm(self, x: Tensor, update: Tensor, weight: Tensor, epsilon: float) -> Tensor:
         if x.shape[1] % NARROW:
@@ -53,14 +63,19 @@ class CpuKernels(Kernels):
 
     def attention(self, layout: Layout) -> Attention:
         tiles, contexts, threads = layout.tiles.numpy(), layout.contexts.numpy(), _match_threads()
+        prefixes = cache(partial(shared_prefixes, tiles, contexts))
 
         def attend(query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
-            output = torch.empty_like(query)
+            output, shared = torch.empty_like(query), prefixes(query.shape[1] // keys.shape[0])
             operands = as_array(query), as_array(keys), as_array(values), tiles, contexts
-            attention_kernel(query.shape[2])(*operands, scale, threads, as_array(output))
+            attention_kernel(query.shape[2])(*operands, *shared, scale, threads, as_array(output))
             return output
 
         return attend
+
+
+def _multiplies_bfloat16() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
 
 
 def _match_threads() -> int:

@@ -13,14 +13,9 @@ _STREAM_AHEAD = 2048
 _TYPICAL_ROWS = 64
 
 
-def pack(linear: nn.Linear) -> nn.Module:
-    if linear.weight.dtype == torch.bfloat16 and _multiplies_bfloat16():
-        return OneDnnLinear(linear)
-    return linear if linear.out_features % WIDE else PanelLinear(linear)
-
-
-def _multiplies_bfloat16() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+def as_panels(weight: Tensor) -> Array:
+    """[outputs, inputs] as [panels, inputs, WIDE]."""
+    return as_array(weight.reshape(-1, WIDE, weight.shape[1]).mT.contiguous())
 
 
 class PanelLinear(nn.Module):
@@ -31,19 +26,25 @@ class PanelLinear(nn.Module):
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        weight = linear.weight.data
-        halved = weight.bfloat16()
-        stored = halved if torch.equal(halved.to(weight.dtype), weight) else weight
-        self._panels = as_array(stored.view(-1, WIDE, weight.shape[1]).mT.contiguous())
+        self._arrange(linear)
         self._bias = None if linear.bias is None else linear.bias.data
         self._width = linear.out_features
+        self.weight = linear.weight.data.new_empty(0)  # models ask it for its dtype
 
     def forward(self, x: Tensor) -> Tensor:
         if x.dtype != torch.float32:
             return self.forward(x.float()).to(x.dtype)
         output = torch.empty(*x.shape[:-1], self._width, dtype=torch.float32)
-        _linear(x.contiguous().numpy(), self._panels, output.numpy())
+        self._multiply(x.contiguous(), output)
         return output if self._bias is None else output.add_(self._bias)
+
+    def _arrange(self, linear: nn.Linear) -> None:
+        weight = linear.weight.data
+        halved = weight.bfloat16()
+        self._panels = as_panels(halved if torch.equal(halved.to(weight.dtype), weight) else weight)
+
+    def _multiply(self, x: Tensor, output: Tensor) -> None:
+        _linear(x.numpy(), self._panels, output.numpy())
 
 
 class OneDnnLinear(nn.Module):
@@ -51,6 +52,7 @@ class OneDnnLinear(nn.Module):
         super().__init__()
         self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.data, _TYPICAL_ROWS)
         self._bias = None if linear.bias is None else linear.bias.data
+        self.weight = linear.weight.data.new_empty(0)
 
     def forward(self, x: Tensor) -> Tensor:
         output: Tensor = torch.ops.mkldnn._linear_pointwise.default(

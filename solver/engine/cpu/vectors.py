@@ -6,8 +6,12 @@ uint16 holds bfloat16.
 
 import operator
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
+from zlib import crc32
 
+import numpy as np
 import torch
 from llvmlite import binding, ir
 from numba import config, njit, types
@@ -27,16 +31,32 @@ _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 
 _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
-kernel: _Decorator = njit(cache=True, nogil=True, **_OPTIONS)
-parallel_kernel: _Decorator = njit(cache=True, nogil=True, parallel=True, **_OPTIONS)
 # Only kernels can call it.
 subroutine: _Decorator = njit(**_OPTIONS, no_cpython_wrapper=True)  # type: ignore[call-overload]
 _instruction: _Decorator = intrinsic(prefer_literal=True)
+_SOURCES = crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+
+
+def kernel(function: Callable[..., Any], parallel: bool = False) -> Callable[..., Any]:
+    """Numba's cache goes by name, and would miss a change to a subroutine in another file."""
+    function.__qualname__ += f"_{_SOURCES:x}"
+    compile_it: _Decorator = njit(cache=True, nogil=True, parallel=parallel, **_OPTIONS)
+    return compile_it(function)
+
+
+parallel_kernel: _Decorator = partial(kernel, parallel=True)
 
 
 def as_array(tensor: torch.Tensor) -> Array:
     """The memory of a contiguous tensor, which NumPy cannot call bfloat16."""
     return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+@subroutine
+def aligned(size: int) -> Array:
+    """Scratch space. Vectors that straddle cache lines load at half the speed."""
+    spare = np.empty(size + NARROW, np.float32)
+    return spare[-np.intp(spare.ctypes.data // 4) % NARROW :]
 
 
 class Vector(types.Type):
@@ -143,6 +163,23 @@ def spread(typing: Any, array: Any, offset: Any, width: Any) -> Any:
         return _repeat(builder, builder.load(builder.gep(data, [args[1]])), _lanes(width))
 
     return Vector(_lanes(width))(array, types.intp, width), emit
+
+
+@_instruction
+def look_up(typing: Any, table: Any, codes: Any, offset: Any, shift: Any) -> Any:
+    """The lanes of `table` that 16 bytes name, each in its four bits from `shift` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored = builder.load(_pointer(context, builder, codes, args[1:], NARROW), align=1)
+        wide = builder.zext(stored, ir.VectorType(_INT, NARROW))
+        shifted = builder.lshr(wide, _ints(NARROW, shift.literal_value))
+        indices, result = builder.and_(shifted, _ints(NARROW, 15)), args[0]
+        for lane in map(_INT, range(NARROW)):
+            found = builder.extract_element(args[0], builder.extract_element(indices, lane))
+            result = builder.insert_element(result, found, lane)
+        return result
+
+    return table(table, codes, types.intp, shift), emit
 
 
 @_instruction

@@ -21,12 +21,13 @@ class CudaKernels(Kernels):
         def attend(query: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
             output = torch.empty_like(query)
             kv_heads, slots, dim = keys.shape
-            attend_tile[len(layout.tiles), kv_heads](
-                *(query, keys, values, output, layout.tiles, layout.contexts),
-                slots,
-                scale * _LOG2_E,
-                **constants(query.shape[1], kv_heads, dim, query.dtype),
-            )
+            with torch.cuda.device_of(query):  # Triton launches on the current device
+                attend_tile[len(layout.tiles), kv_heads](
+                    *(query, keys, values, output, layout.tiles, layout.contexts),
+                    slots,
+                    scale * _LOG2_E,
+                    **constants(query.shape[1], kv_heads, dim, query.dtype),
+                )
             return output
 
         return attend

@@ -25,9 +25,9 @@ Work = Callable[[], Tensor]
 class Recorder:
     """Its graphs share their memory, so a result only lasts until the next replay."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: torch.device) -> None:
         self._memory = torch.cuda.graph_pool_handle()
-        self._stream = torch.cuda.Stream()
+        self._stream = torch.cuda.Stream(device)
 
     def __call__(self, work: Work) -> Work:
         # Libraries set themselves up for a stream on first use, which cannot be recorded.
@@ -54,6 +54,10 @@ class Graphs:
         self._record: Callable[[Work], Work] | None = record
         self._replays: dict[int, tuple[Layout, Work]] = {}
         self._contexts = torch.zeros(_CONTEXT_SLOTS, dtype=torch.int64, device=decoder.model.device)
+
+    @property
+    def recorded(self) -> int:
+        return len(self._replays)
 
     def logits(self, layout: Layout, pool: KVPool) -> Tensor:
         """As the decoder's, for the same `pool` every time."""

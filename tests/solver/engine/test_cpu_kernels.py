@@ -1,3 +1,4 @@
+import itertools
 import os
 import random
 import subprocess
@@ -7,13 +8,15 @@ from pathlib import Path
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
 from solver.engine import kernel_check, weights
+from solver.engine.cpu.four_bit import FourBitLinear
 from solver.engine.cpu.kernels import CpuKernels
 from solver.engine.cpu.linear import PanelLinear
+from solver.engine.cpu.prefixes import SHORTEST, shared_prefixes
 from solver.engine.kernels import Kernels
 from solver.engine.layout import lay_out
 from solver.engine.scheduler import Chunk
@@ -54,6 +57,49 @@ def test_a_packed_layer_is_exact_and_the_same_in_any_batch(rows, depth, panels, 
     packed = PanelLinear(linear)
     torch.testing.assert_close(packed(x), linear(x), atol=1e-5, rtol=0)
     assert torch.equal(packed(x)[-1:], packed(x[-1:]))
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 1), st.integers(1, 5), st.integers(0, 9)), min_size=60, max_size=90
+    ),
+    st.sampled_from([1, 3, 4]),
+)
+@settings(max_examples=20)
+def test_attention_to_shared_prefixes_equals_torchs(tails, group):
+    fresh = itertools.count(300)
+    prefixes = list(range(SHORTEST + 7)), list(range(150, 299))
+    contexts = [
+        (prefixes[which] + list(itertools.islice(fresh, new + old)), new)
+        for which, new, old in tails
+    ]
+    chunks = [
+        Chunk(Sequence([0] * len(slots), 1), array("q", slots), [0] * new)
+        for slots, new in contexts
+    ]
+    layout = lay_out(chunks, group, {}, CPU)
+    assert shared_prefixes(layout.tiles.numpy(), layout.contexts.numpy(), group).lengths.any()
+    torch.manual_seed(0)
+    query = torch.randn(len(layout.tokens), 2 * group, 16)
+    keys, values = torch.randn(2, 2, next(fresh), 16)
+    ours, torchs = (
+        each.attention(layout)(query, keys, values, 2.0) for each in (CpuKernels(), Kernels())
+    )
+    torch.testing.assert_close(ours, torchs, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("nested", [True, False])
+@pytest.mark.parametrize("kind", ["nf4", "fp4"])
+@torch.inference_mode()
+def test_a_four_bit_layer_equals_bitsandbytes(kind, nested):
+    from bitsandbytes.nn import Linear4bit
+
+    torch.manual_seed(0)
+    linear = Linear4bit(192, 128, compress_statistics=nested, quant_type=kind).to("cpu")
+    weights.keep_nf4_in_float32(linear)
+    packed, x = CpuKernels().pack(linear), torch.randn(13, 192)
+    assert isinstance(packed, FourBitLinear)
+    torch.testing.assert_close(packed(x), linear(x), atol=1e-5, rtol=0)
 
 
 def test_the_gate_survives_extremes_and_passes_nan_on():
