@@ -62,7 +62,8 @@ def variants(data: str, adapters: Path, model: str = _SMALL, offset: int = 3000)
     (problem,) = select(load_problems(run := load_config(None, options | {"limit": 1}).run), run)
     pair, start = (stock, AutoTokenizer.from_pretrained(model)), time.perf_counter()
     solve_problem_collaboratively(problem.question, *pair, *pair)
-    ours = Timing(time.perf_counter() - start, _solve_here(**options | {"limit": 1}).calls)
+    seconds = time.perf_counter() - start
+    ours = Timing(seconds, _solve_here(**options | {"limit": 1}, evaluator="model").calls)
     _compare("solve_problem_collaboratively", ours, stock, model)
 
     roles = {f"{role}_adapter": str(adapters / role) for role in ("decomposer", "evaluator")}

@@ -61,6 +61,9 @@ class Sleeper:
     async def choose(self, prompt: Prompt, options: tuple[str, ...]) -> Completion:
         return await self._reply(prompt, "4")
 
+    async def read(self, prompt: Prompt, depths: tuple[float, ...]) -> Completion:
+        raise NotImplementedError
+
     async def _reply(self, prompt: Prompt, text: str) -> Completion:
         await asyncio.sleep(self._seconds)
         self.generated += 1

@@ -80,3 +80,26 @@ def without_secrets(location: str) -> str:
     # Not urlsplit: a secret key may hold an unescaped slash.
     has_password = ":" in rest.partition("@")[0] and "@" in rest
     return f"{scheme}://{(rest.rpartition('@')[2] if has_password else rest).partition('?')[0]}"
+
+
+def read_bytes(location: str) -> bytes:
+    parent, name = parent_and_name(location)
+    if (content := Folder(parent).read(name)) is None:
+        raise UserError(f"cannot read {without_secrets(location)}: there is no such file")
+    return content
+
+
+def joined(folder: str, name: str) -> str:
+    path, query = _apart_from_query(folder)
+    return os.path.join(path, name) + query
+
+
+def parent_and_name(location: str) -> tuple[str, str]:
+    path, query = _apart_from_query(location)
+    parent, name = os.path.split(path)
+    return (parent or ".") + query, name
+
+
+def _apart_from_query(location: str) -> tuple[str, str]:
+    path, mark, query = location.partition("?") if "://" in location else (location, "", "")
+    return path, mark + query

@@ -146,6 +146,9 @@ class _RemoteModel:
     async def choose(self, prompt: Prompt, options: tuple[str, ...]) -> Completion:
         return await _reply(self._actor.choose.remote(self._spec, prompt, options))
 
+    async def read(self, prompt: Prompt, depths: tuple[float, ...]) -> Completion:
+        raise NotImplementedError("only a Decomposer is read, and it is never remote")
+
 
 async def _reply(pending: Any) -> Completion:
     """Raise what the model raised. A lost partner is no fault of the problem's."""

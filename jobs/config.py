@@ -40,6 +40,7 @@ class Arm(BaseModel):
     evaluator_model: Text | None = None
     decomposer_adapter: Text | None = None
     evaluator_adapter: Text | None = None
+    probe: Text | None = None
     # The roles that must have an adapter; the others get none. Unset: whichever are named.
     fine_tuned: Annotated[list[Role], BeforeValidator(listed)] | None = None
     quantization: Quantization = "none"

@@ -51,12 +51,12 @@ class Evaluation:
         self._config = config
         self._dataset = problems or load_problems(run)
         self._problems = select(self._dataset, run)
-        self._sources = Sources(run.runtime)
+        self.sources = Sources(run.runtime)
         stored = stored_models(RunStore(run.out)) if run.out else {}
-        self._experiments = expand(config, self._sources, stored)
-        if run.placement == "split" and not any(each.evaluator for each in self._experiments):
+        self.experiments = expand(config, self.sources, stored)
+        if run.placement == "split" and not any(each.evaluator for each in self.experiments):
             raise UserError("--placement split needs a strategy that has an Evaluator")
-        self._identities = identify(self._experiments, run.runtime, self._sources)
+        self._identities = identify(self.experiments, run.runtime, self.sources)
         self.store = RunStore(run.out or _default_out(run, self._identities))
 
     def run(self) -> None:
@@ -64,17 +64,17 @@ class Evaluation:
             from jobs.dry_run import print_plan
 
             _, tasks = self._plan()
-            adapters, count = self._sources.adapters, len(self._problems)
-            print_plan(self._config.run, self._experiments, adapters, tasks, count)
+            adapters, count = self.sources.adapters, len(self._problems)
+            print_plan(self._config.run, self.experiments, adapters, tasks, count)
             return
         with Claim(self.store.folder) as claim:
             stored, tasks = self._plan()
-            total = len(self._problems) * len(self._experiments)
+            total = len(self._problems) * len(self.experiments)
             pending = sum(len(task.experiments) for task in tasks)
             log.info(
                 "%s: %d experiment(s) on %d problem(s), %d of %d rows to compute",
                 self.store.folder.location,
-                *(len(self._experiments), len(self._problems), pending, total),
+                *(len(self.experiments), len(self._problems), pending, total),
             )
             if tasks:
                 self._compute(stored, tasks, claim)
@@ -85,7 +85,7 @@ class Evaluation:
         """The requested rows, stored earlier or just now, in the order they were asked for."""
         from jobs.results import to_frame
 
-        names = pa.array([experiment.name for experiment in self._experiments])
+        names = pa.array([experiment.name for experiment in self.experiments])
         ids = pa.array([problem.id for problem in self._problems])
         wanted = pc.field("experiment").isin(names) & pc.field("problem_id").isin(ids)
         rows = self.store.read("results", columns, wanted)
@@ -98,8 +98,8 @@ class Evaluation:
 
     def _plan(self) -> tuple[StoredRun, list[Task]]:
         stored = StoredRun(self.store, self._dataset)
-        stored.check(self._experiments, self._identities)
-        return stored, stored.tasks(self._problems, self._experiments)
+        stored.check(self.experiments, self._identities)
+        return stored, stored.tasks(self._problems, self.experiments)
 
     def _compute(self, stored: StoredRun, tasks: list[Task], claim: Claim) -> None:
         from cluster.driver import Driver, Timeouts
@@ -113,7 +113,7 @@ class Evaluation:
                 for identity in self._identities.values():
                     if "dtype" in identity:
                         identity["dtype"] = report.dtype
-                stored.check(self._experiments, self._identities)
+                stored.check(self.experiments, self._identities)
                 stored.record(self._config, self._identities)
                 retried = {(e.name, task.problem.id) for task in tasks for e in task.experiments}
                 self.store.clear_for_resume(stored.failed & retried)
@@ -125,15 +125,15 @@ class Evaluation:
         run = self._config.run
         earlier = [
             verdicts[problem.id]
-            for verdicts in (stored.finished[each.name] for each in self._experiments)
+            for verdicts in (stored.finished[each.name] for each in self.experiments)
             for problem in self._problems
             if problem.id in verdicts
         ]
-        job = Job(self._experiments, self._sources.adapters, run.runtime)
+        job = Job(self.experiments, self.sources.adapters, run.runtime)
         split = run.placement == "split"
         placement = Placement(run.replicas, run.gpus_per_replica, split, run.device)
         timeouts = Timeouts(run.start_timeout, run.hang_timeout)
-        total = len(self._problems) * len(self._experiments)
+        total = len(self._problems) * len(self.experiments)
         with Progress(total, earlier) as progress, ray_session():
             writer = Writer(self.store, claim, progress.committed)
             Driver(job, placement, timeouts, writer, settle_dtype, progress.tick).run(tasks)

@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 
 from jobs.adapters import AdapterRecord
 from jobs.config import Arm, Config, Run
+from jobs.evaluators import Choice, choose_evaluator
 from jobs.fields import readable_validation
 from jobs.sources import Sources
 from jobs.strategy_files import find_strategy
@@ -20,6 +21,7 @@ from solver.models import Role
 from solver.prompts import TRAINED_FORMATS
 from solver.specs import Experiment, ModelSpec
 from solver.strategies import STRATEGIES, Strategy
+from solver.strategies.scoring import ScoresSteps
 from solver.surveys import SURVEYS
 
 log = logging.getLogger("dualtrack")
@@ -37,19 +39,27 @@ def expand(
         raise UserError(f"this sweep has {count} experiments; the limit is {MAX_EXPERIMENTS}")
     _check_settings(config.arms)
     _check_adapters(config.arms)
-    arms = [_on_recorded_models(arm, sources) for arm in config.arms]
-    experiments = [each for arm in arms for each in _sweep(arm, sources, stored or {})]
+    arms = [_on_probed_model(_on_recorded_models(arm, sources), sources) for arm in config.arms]
+    split = config.run.placement == "split"
+    experiments = [each for arm in arms for each in _sweep(arm, sources, stored or {}, split)]
+    if any(arm.probe for arm in arms) and not any(each.probe for each in experiments):
+        raise UserError("no experiment uses the probe")
     for name, uses in Counter(experiment.name for experiment in experiments).items():
         if uses > 1:
             raise UserError(f"{uses} experiments are named {name!r}; give each its own name")
     return experiments
 
 
-def _sweep(arm: Arm, sources: Sources, stored: dict[str, str]) -> Iterator[Experiment]:
+def _sweep(arm: Arm, sources: Sources, stored: dict[str, str], split: bool) -> Iterator[Experiment]:
     for model, given in product(dict.fromkeys(arm.model), dict.fromkeys(arm.strategy)):
         strategy_name, kind = _find(given)
-        strategy = _build(kind, arm, _trained_settings(arm, kind, sources))
-        decomposer, *evaluator = (_spec(arm, kind, role, model, sources) for role in kind.roles)
+        decomposer = _spec(arm, kind, "decomposer", model, sources)
+        choice = Choice({})
+        if issubclass(kind, ScoresSteps):
+            default = kind.evaluator if split or given not in STRATEGIES else None
+            choice = choose_evaluator(arm, default, decomposer, sources)
+        strategy = _build(kind, arm, choice.settings | _trained_settings(arm, kind, sources))
+        evaluator = [_spec(arm, kind, role, model, sources) for role in strategy.active_roles[1:]]
         for budget, seed in product(dict.fromkeys(arm.budget), dict.fromkeys(arm.seed)):
             parts = [arm.name] if arm.name and len(arm.strategy) == 1 else [arm.name, strategy_name]
             method = "-".join(filter(None, [*parts, budget and f"b{budget}"]))
@@ -69,6 +79,7 @@ def _sweep(arm: Arm, sources: Sources, stored: dict[str, str]) -> Iterator[Exper
                 seed=seed,
                 soft_budget=arm.budget_mode == "soft",
                 embedder=sources.checkpoint(strategy.embedder) if strategy.embedder else None,
+                probe=choice.probe,
             )
 
 
@@ -103,6 +114,16 @@ def _on_recorded_models(arm: Arm, sources: Sources) -> Arm:
     }
     unnamed = {key: value for key, value in found.items() if key not in arm.model_fields_set}
     return arm.model_copy(update=unnamed)
+
+
+def _on_probed_model(arm: Arm, sources: Sources) -> Arm:
+    """Likewise for a probe."""
+    if "model" in arm.model_fields_set or not arm.probe:
+        return arm
+    stored = sources.probe(arm.probe)
+    log.info("The model is %s, to which the probe belongs", stored.model)
+    found = {"model": [stored.model], "quantization": stored.quantization}
+    return arm.model_copy(update={k: v for k, v in found.items() if k not in arm.model_fields_set})
 
 
 def _trained_settings(arm: Arm, kind: type[Strategy], sources: Sources) -> dict[str, Any]:

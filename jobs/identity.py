@@ -31,7 +31,12 @@ def identify(
             **{f"setting {key}": value for key, value in asdict(experiment.strategy).items()},
             "prompts": prompts[id(experiment.strategy)],
         }
-        for role, spec in zip(experiment.strategy.roles, experiment.models, strict=True):
+        # Default folders and the report's pools go by the whole record, so it stays as it was.
+        if identity.get("setting evaluator") == "model":
+            del identity["setting evaluator"]
+        if experiment.probe:
+            identity["probe"] = experiment.probe.digest
+        for role, spec in zip(experiment.strategy.active_roles, experiment.models, strict=True):
             checkpoint, adapter = spec.checkpoint, spec.adapter
             if adapter and not checkpoint.endpoint:
                 adapter = sources.adapter_digest(adapter)
@@ -55,7 +60,7 @@ def differences(experiment: Experiment, stored: Identity, current: Identity) -> 
         for field in fields(experiment.strategy)
         if field.default is not MISSING
     }
-    before = _as_stored(defaults) | stored
+    before, current = (_as_stored(defaults) | each for each in (stored, current))
     changed = [key for key, value in current.items() if before.get(key) != value]
     if current.get("dtype") == "auto" and "dtype" in changed:
         changed.remove("dtype")

@@ -3,22 +3,26 @@
 That covers every prompt, stop and cap that it uses, and no others, without its help.
 """
 
+import struct
 from contextlib import suppress
 from hashlib import sha256
 
 from solver.model import Completion, Prompt, Request
 from solver.models import Models
+from solver.probe import Probe
 from solver.strategies import Strategy
 
 # Steps that meet each kind of retry. Fresh ones follow, until the steps run out.
 _CUT = "STEP: 2 +"
 _OPENING = (*["STEP: 1 + 1 = 2"] * 4, _CUT, "STEP: 3", "", "STEP: 2 + 2 = 5")
 _BUDGET = 2000
+_PROBE = Probe(depths=(0.5,), weights=struct.pack("f", 1), bias=0, step_format="lean")
+_STATES = struct.pack("f", -9), struct.pack("f", 9)
 
 
 async def prompts_digest(strategy: Strategy) -> str:
     model = _Canned()
-    models = Models(model, model, embedder=model.embed, budget=_BUDGET)
+    models = Models(model, model, embedder=model.embed, probe=_PROBE, budget=_BUDGET)
     with suppress(Exception):  # what it asked until then still identifies it
         await strategy.solve("How much is 1 + 1?", models)
     return sha256(ascii(model.heard).encode()).hexdigest()
@@ -42,6 +46,10 @@ class _Canned:
         pick = options[0] if self._replies == 1 else options[-1]
         weights = tuple(float(option == pick) for option in options)
         return Completion("", pick, "choice", 1, 1, probabilities=weights)
+
+    async def read(self, prompt: Prompt, depths: tuple[float, ...]) -> Completion:
+        self._hear(prompt)
+        return Completion("", "", "read", 1, 0, state=_STATES[self._replies > 1])
 
     async def embed(self, text: str) -> list[float]:
         return [1.0 if text in _OPENING[0] else 0.0]

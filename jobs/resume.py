@@ -9,7 +9,7 @@ from typing import Any
 from cluster.backlog import Problem, Task
 from cluster.folder import without_secrets
 from cluster.store import Key, RunStore
-from jobs.config import Config
+from jobs.config import Arm, Config
 from jobs.identity import Identity, differences
 from solver.errors import UserError
 from solver.specs import Experiment
@@ -54,7 +54,7 @@ class StoredRun:
         run = config.run.model_dump() | {"out": without_secrets(config.run.out or "")}
         problems = ascii([(each.id, each.question, each.gold) for each in self._dataset])
         self._manifest |= {
-            "config": run | {"experiments": [arm.model_dump() for arm in config.arms]},
+            "config": run | {"experiments": [_shareable(arm) for arm in config.arms]},
             "data": {
                 "problems": len(self._dataset),
                 "sha256": sha256(problems.encode()).hexdigest(),
@@ -101,3 +101,10 @@ def _versions() -> dict[str, str | None]:
         except PackageNotFoundError:
             versions[package] = None
     return versions
+
+
+def _shareable(arm: Arm) -> dict[str, Any]:
+    located = {
+        key: getattr(arm, key) for key in ("decomposer_adapter", "evaluator_adapter", "probe")
+    }
+    return arm.model_dump() | {key: at and without_secrets(at) for key, at in located.items()}

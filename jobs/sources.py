@@ -13,9 +13,10 @@ from huggingface_hub import errors, hf_hub_download
 
 from cluster.folder import Folder, without_secrets
 from jobs.adapters import CONFIG, RECORD, WEIGHTS, AdapterRecord
+from jobs.probes import Owner, ProbeFile, read_probe
 from solver.blocking import run_blocking
 from solver.errors import UserError, first_line
-from solver.specs import Adapter, Checkpoint, Quantization, Runtime
+from solver.specs import Adapter, Checkpoint, ModelSpec, Quantization, Runtime
 
 if TYPE_CHECKING:
     from solver.endpoint import Served
@@ -34,6 +35,7 @@ class Sources:
         self._found: dict[str, Checkpoint] = {}
         self._servers: dict[Checkpoint, Served] = {}
         self._records: dict[str, AdapterRecord] = {}
+        self._probes: dict[str, ProbeFile] = {}
         self._digests: dict[Checkpoint | str, str] = {}
 
     def checkpoint(
@@ -75,6 +77,20 @@ class Sources:
         if given not in self._records:
             self._records[given] = _read_record(given)
         return self._records[given]
+
+    def probe(self, given: str) -> ProbeFile:
+        if given not in self._probes:
+            self._probes[given] = read_probe(given)
+        return self._probes[given]
+
+    def owner(self, spec: ModelSpec) -> Owner:
+        checkpoint = spec.checkpoint
+        return Owner(
+            model=checkpoint.name + (f"@{checkpoint.revision}" if checkpoint.revision else ""),
+            model_digest=self.weights_digest(checkpoint),
+            quantization=checkpoint.quantization,
+            adapter_digest=spec.adapter and self.adapter_digest(spec.adapter),
+        )
 
     def weights_digest(self, checkpoint: Checkpoint) -> str:
         if checkpoint not in self._digests:

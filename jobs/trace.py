@@ -15,7 +15,13 @@ from solver.outcome import solve
 from solver.specs import Experiment
 from solver.steps import read_candidate
 
-_STYLES = {"accepted": "green", "final": "bold", "closing": "bold", "forced_accept": "yellow"}
+_STYLES = {
+    "accepted": "green",
+    "final": "bold",
+    "closing": "bold",
+    "forced_accept": "yellow",
+    "chain": "green",
+}
 
 
 def solve_aloud(question: str, config: Config) -> None:

@@ -157,6 +157,8 @@ class _EndpointModel:
         self._selection = selection
 
     async def generate(self, request: Request) -> Completion:
+        if request.forced:
+            raise UserError(f"{self._endpoint.url} cannot weigh a given step; run the model here")
         text = self._chat.render(request.prompt)
         ids = self._chat.encode(text)
         body = self._selection | {
@@ -165,14 +167,15 @@ class _EndpointModel:
             "temperature": request.temperature,
             "top_p": request.top_p,
             "seed": request.stream,
+            **({"logprobs": 1} if request.logprobs else {}),
         }
         # Not every server says which stop it met, so it only gets the first; we find the others.
         choice, usage = await self._endpoint.complete(body | {"stop": list(request.stops[:1])})
         cut = choice["finish_reason"] == "length"
-        if request.stops and not cut and not after_thinking(choice["text"]):
+        if request.stops and not (cut or request.resumed or after_thinking(choice["text"])):
             # The server stopped at a leading blank line or inside the thinking.
             choice, usage = await self._endpoint.complete(body)
-        reply, stop = until_stop([choice["text"]], request.stops)
+        reply, stop = until_stop([choice["text"]], request.stops, request.resumed)
         generated = usage["completion_tokens"]
         if stop:
             generated = min(generated, len(self._chat.encode(reply + stop)))
@@ -185,7 +188,21 @@ class _EndpointModel:
             generated,
             _cached_tokens(usage),
             stop,
+            logprobs=self._logprobs(choice, generated) if request.logprobs else (),
         )
+
+    async def read(self, prompt: Prompt, depths: tuple[float, ...]) -> Completion:
+        raise UserError(f"{self._endpoint.url} shows no hidden states, which a probe needs")
+
+    def _logprobs(self, choice: dict[str, Any], generated: int) -> tuple[float, ...]:
+        given = choice.get("logprobs") or {}
+        found = given.get("token_logprobs") or [t["logprob"] for t in given.get("content") or ()]
+        if not found and generated > 1:  # llama.cpp leaves out the token that stopped it
+            raise UserError(
+                f"{self._endpoint.url} sends no log-probabilities, which confidence needs; "
+                "try --evaluator model"
+            )
+        return tuple(found[:generated])
 
     async def choose(self, prompt: Prompt, options: tuple[str, ...]) -> Completion:
         text, _ = self._chat.render_choice(prompt, options)

@@ -24,6 +24,7 @@ FINAL_ANSWER = re.compile(r"FINAL\\?_ANSWER\b[*_ ]*:?|(?i:^[*#\t ]*final[ _]answ
 
 _BOX = re.compile(r"\\boxed\s?\{")
 _HEADING = r"[A-Za-z][^\n]{0,200}\n\s*\S|[A-Za-z]+ \d|\d+\. +[A-Za-z*]"
+HASHES = re.compile(rf"(?<!#)####(?!#)(?![ *]*(?:{_HEADING}))")
 # After "Answer:", sentences or a list that go on to further numbers are working, not the answer.
 _WORKING = re.compile(r"[*\s]*(?:\d+\. +)?[A-Za-z].*?(?:\. |\n)\D*\d")
 
@@ -32,7 +33,7 @@ _MARKER_TIERS = (
     {
         "final_answer": FINAL_ANSWER,
         "boxed": _BOX,
-        "hashes": re.compile(rf"(?<!#)####(?!#)(?![ *]*(?:{_HEADING}))"),
+        "hashes": HASHES,
         "result_tag": re.compile("<result>"),
     },
     {"phrase": re.compile(r"(?i:\banswer(?: is\b[* ]*:?|[* ]*:))|^A:", re.M)},

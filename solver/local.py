@@ -30,30 +30,36 @@ class LocalModel:
     async def generate(self, request: Request) -> Completion:
         text, source, prompt = self._chat.tokenize(request.prompt)
         detokenizer = Detokenizer(self._chat, prompt)
-        pieces = [detokenizer.push(token) for token in request.written]
+        # Tokens that are written again come out the same, and with their log-probabilities.
+        written = () if request.logprobs else request.written
+        forced = tuple(self._chat.encode(request.forced)) if request.forced else ()
+        pieces = [detokenizer.push(token) for token in written]
         finish_reason: FinishReason = "length"
+        stopping = request.stops, request.resumed
 
         def ends_with(token: int) -> bool:
             nonlocal finish_reason
             pieces.append("" if token in self._ends else detokenizer.push(token))
             if token in self._ends:
                 finish_reason = "eos"
-            elif request.stops and find_stop("".join(pieces), request.stops) is not None:
+            elif request.stops and find_stop("".join(pieces), *stopping) is not None:
                 finish_reason = "stop"
             return finish_reason != "length"
 
         sequence = Sequence(
-            [*prompt, *request.written],
-            request.max_tokens - len(request.written),
+            [*prompt, *written],
+            len(forced) or request.max_tokens - len(written),
             self._adapter,
             request.temperature,
             request.top_p,
             request.stream,
             ends_with,
             source=source,
+            forced=forced,
+            logprobs=[] if request.logprobs else None,
         )
         await self._engine.run(sequence)
-        reply, stop = until_stop(pieces, request.stops)
+        reply, stop = until_stop(pieces, *stopping)
         return Completion(
             prompt=text,
             text=reply,
@@ -64,6 +70,7 @@ class LocalModel:
             cached_tokens=max(0, len(prompt) - sequence.computed),
             tokens=tuple(sequence.tokens[len(prompt) :]),
             pieces=tuple(pieces),
+            logprobs=tuple(sequence.logprobs or ()),
         )
 
     async def choose(self, prompt: Prompt, options: tuple[str, ...]) -> Completion:
@@ -79,3 +86,10 @@ class LocalModel:
             cached_tokens=max(0, sequence.prompt_length - sequence.computed),
             probabilities=sequence.probabilities,
         )
+
+    async def read(self, prompt: Prompt, depths: tuple[float, ...]) -> Completion:
+        text, _, tokens = self._chat.tokenize(prompt)
+        await self._engine.run(sequence := Sequence(tokens, 1, self._adapter, depths=depths))
+        length = sequence.prompt_length
+        cached = max(0, length - sequence.computed)
+        return Completion(text, "", "read", length, 0, cached, state=sequence.state)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from solver.text import find_stop
 
-FinishReason = Literal["eos", "stop", "length", "choice"]
+FinishReason = Literal["eos", "stop", "length", "choice", "read"]
 
 
 class Message(NamedTuple):
@@ -34,6 +34,9 @@ class Request:
     sample: int = 0
     # Tokens of this reply that exist already. They count towards `max_tokens`.
     written: tuple[int, ...] = ()
+    resumed: bool = False  # in mid-reply, where a line break at the start is no blank line
+    logprobs: bool = False  # whether the completion is to have them
+    forced: str = ""  # the reply to write, for its log-probabilities
 
     @property
     def stream(self) -> int:
@@ -57,12 +60,16 @@ class Completion:
     pieces: tuple[str, ...] = ()
     # For a choice: one per option, summing to 1.
     probabilities: tuple[float, ...] = ()
+    logprobs: tuple[float, ...] = ()  # of each generated token, if the request asked
+    state: bytes = b""  # of a reading: float32, one layer after another
 
 
-def until_stop(pieces: Sequence[str], stops: Sequence[str]) -> tuple[str, str]:
+def until_stop(
+    pieces: Sequence[str], stops: Sequence[str], resumed: bool = False
+) -> tuple[str, str]:
     """The text before the first stop string, and that string."""
     text = "".join(pieces)
-    if (at := find_stop(text, stops)) is None:
+    if (at := find_stop(text, stops, resumed)) is None:
         return text, ""
     return text[:at], next(stop for stop in stops if text.startswith(stop, at))
 
@@ -73,3 +80,6 @@ class Model(Protocol):
 
     async def choose(self, prompt: Prompt, options: tuple[str, ...]) -> Completion:
         """Weigh one-token continuations. The text is the likeliest; the cost is one token."""
+
+    async def read(self, prompt: Prompt, depths: tuple[float, ...]) -> Completion:
+        """The last token's hidden state, at these shares of the layers. It generates nothing."""

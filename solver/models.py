@@ -9,6 +9,7 @@ from typing import Literal
 from solver.budget import TokenBudget
 from solver.errors import UserError
 from solver.model import Completion, Model, Prompt, Request
+from solver.probe import Probe
 from solver.tools import Tool, generate_with_tool
 
 Role = Literal["decomposer", "evaluator"]
@@ -56,6 +57,7 @@ class Models:
         evaluator: Model | None = None,
         *,
         embedder: Embedder | None = None,
+        probe: Probe | None = None,
         budget: int | None = None,
         soft_budget: bool = False,
         seed: int = 0,
@@ -65,6 +67,7 @@ class Models:
         self._soft = soft_budget
         self._models: dict[Role, Model | None] = {"decomposer": decomposer, "evaluator": evaluator}
         self._embedder = embedder
+        self._probe = probe
         self._seed = seed
         self._on_settled = on_settled
         self._calls: dict[int, Call] = {}
@@ -128,6 +131,19 @@ class Models:
         request = Request(prompt, self._allow(1, closing=False))
         reply = self._model(role).choose(prompt, options)
         return await self._record(reply, request, role, step, attempt)
+
+    async def read(
+        self, prompt: Prompt, depths: tuple[float, ...], *, step: int = 0, attempt: int = 0
+    ) -> Call:
+        """The Decomposer's hidden state. It is free, and stands in the Evaluator's account."""
+        reply = self._model("decomposer").read(prompt, depths)
+        return await self._record(reply, Request(prompt, 0), "evaluator", step, attempt)
+
+    @property
+    def probe(self) -> Probe:
+        if self._probe is None:
+            raise UserError("the strategy reads a probe, but has none")
+        return self._probe
 
     async def embed(self, text: str) -> list[float]:
         if self._embedder is None:

@@ -55,6 +55,7 @@ async def solve(
         decomposer,
         evaluator,
         embedder=partial(_embed, experiment.embedder) if experiment.embedder else None,
+        probe=experiment.probe,
         budget=experiment.budget,
         soft_budget=experiment.soft_budget,
         seed=experiment.seed,

@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple
 
 from solver.calculator.arithmetic import calculate
 from solver.model import Message, Prompt
+from solver.steps import Candidate
 
-# "few-shot" suits untrained models; "published" is what Dual-Track's adapters are trained on.
-StepFormat = Literal["few-shot", "published"]
+# "lean" and "few-shot" suit untrained models; Dual-Track's adapters are trained on "published".
+StepFormat = Literal["lean", "few-shot", "published"]
 ScoreFormat = Literal["few-shot", "zero-shot"]
 # The settings that a role's adapter brings with it, for the strategies that have them.
 TRAINED_FORMATS = {
@@ -18,6 +19,7 @@ TRAINED_FORMATS = {
 CRITERIA = {"simple": ("Score",), "detailed": ("Relevance", "Correctness", "Clarity")}
 
 ANSWER_LABEL = "FINAL_ANSWER:"
+_LEAN_ANSWER_LABEL = "####"  # one token, where the other is five or more
 RESULT_LABEL = "Final result is <result>"
 
 
@@ -72,6 +74,7 @@ _GADGET_TASK = (
     "Solve the math problem step by step. Use the calculator gadget for every calculation, "
     "and finish with the number between <result> and </result>."
 )
+_LEAN_TASK = "Solve the math problem step by step, and finish with #### and the number."
 _STEP_TASK = (
     "Solve the math problem one step at a time. Write each step on its own line after STEP: "
     "and finish with FINAL_ANSWER: and the number."
@@ -109,12 +112,29 @@ def next_step(
         note = f"\n\nThis step was rejected: {rejection.step}\nFeedback: {rejection.feedback}"
     if layout == "published":
         return Prompt((Message("user", published_message(question, steps) + note),))
-    return Prompt((*_STEP_SHOTS, Message("user", f"Problem: {question}{note}")), _lines(steps))
+    shots, label = (_LEAN_SHOTS, "") if layout == "lean" else (_STEP_SHOTS, "STEP: ")
+    return Prompt((*shots, Message("user", f"Problem: {question}{note}")), _lines(steps, label))
+
+
+def as_written(candidate: Candidate, layout: StepFormat) -> str:
+    """A step, an answer or both, as the Decomposer would write them."""
+    step, answer = ("", _LEAN_ANSWER_LABEL) if layout == "lean" else ("STEP: ", ANSWER_LABEL)
+    parts = (step, candidate.step), (f"{answer} ", candidate.answer)
+    return "".join(f"{label}{text}\n" for label, text in parts if text)
+
+
+def after_step(
+    question: str, steps: Sequence[str], candidate: Candidate, layout: StepFormat
+) -> Prompt:
+    """Where a probe reads. The next step starts from this very text, and so reuses its KV."""
+    prompt = next_step(question, steps, layout)
+    return Prompt(prompt.messages, prompt.prefix + as_written(candidate, layout))
 
 
 def close_steps(question: str, steps: Sequence[str], layout: StepFormat) -> Prompt:
     prompt = next_step(question, steps, layout)
-    return Prompt(prompt.messages, prompt.prefix + ANSWER_LABEL)
+    label = _LEAN_ANSWER_LABEL if layout == "lean" else ANSWER_LABEL
+    return Prompt(prompt.messages, prompt.prefix + label)
 
 
 def score_step(
@@ -175,6 +195,14 @@ def _shots(task: str, label: str) -> tuple[Message, ...]:
     return tuple(messages)
 
 
+def _lean_shots() -> tuple[Message, ...]:
+    """A result follows its equals sign bare, as the calculator supplies it."""
+    return tuple(
+        Message(role, text.replace("= $", "= ").replace(ANSWER_LABEL, _LEAN_ANSWER_LABEL))
+        for role, text in _shots(_LEAN_TASK, "")
+    )
+
+
 def _gadget_shots() -> tuple[Message, ...]:
     """The call stands in for the calculation, so that nothing is written twice."""
     calculation = re.compile(r"([\d.]+ [-+*/] [\d.]+) = ")
@@ -189,6 +217,7 @@ def _gadget_shots() -> tuple[Message, ...]:
 # The baseline sees the same worked examples as the methods.
 _COT_SHOTS = _shots(_COT_TASK, "")
 _STEP_SHOTS = _shots(_STEP_TASK, "STEP: ")
+_LEAN_SHOTS = _lean_shots()
 _GADGET_SHOTS = _gadget_shots()
 
 # An example, how many of its steps are accepted, the next step, whether it is right, and why.

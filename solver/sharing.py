@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from solver.model import Completion, Model, Prompt, Request
@@ -14,7 +15,7 @@ class SharedCalls:
         self._model = model
         self._turns: defaultdict[object, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._replies: defaultdict[Request, list[Completion]] = defaultdict(list)
-        self._choices: dict[tuple[Prompt, tuple[str, ...]], Completion] = {}
+        self._answers: dict[object, Completion] = {}
 
     async def generate(self, request: Request) -> Completion:
         key = _without_cap(request)
@@ -29,12 +30,17 @@ class SharedCalls:
             return replies[-1]
 
     async def choose(self, prompt: Prompt, options: tuple[str, ...]) -> Completion:
-        key = prompt, options
+        return await self._once((prompt, options), lambda: self._model.choose(prompt, options))
+
+    async def read(self, prompt: Prompt, depths: tuple[float, ...]) -> Completion:
+        return await self._once((prompt, depths), lambda: self._model.read(prompt, depths))
+
+    async def _once(self, key: object, ask: Callable[[], Awaitable[Completion]]) -> Completion:
         async with self._turns[key]:
-            if key in self._choices:
-                return _as_cached(self._choices[key])
-            self._choices[key] = await self._model.choose(prompt, options)
-            return self._choices[key]
+            if key in self._answers:
+                return _as_cached(self._answers[key])
+            self._answers[key] = await ask()
+            return self._answers[key]
 
 
 def _without_cap(request: Request) -> Request:
@@ -57,6 +63,7 @@ def _serve(reply: Completion, request: Request) -> Completion | None:
         generated_tokens=cap,
         tokens=reply.tokens[:cap],
         pieces=reply.pieces[:cap],
+        logprobs=reply.logprobs[:cap],
     )
 
 

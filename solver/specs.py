@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from solver.probe import Probe
 from solver.strategies import Strategy
 
 Quantization = Literal["none", "nf4"]
@@ -63,6 +64,7 @@ class Experiment:
     seed: int = 0
     soft_budget: bool = False
     embedder: Checkpoint | None = None
+    probe: Probe | None = None
 
     @property
     def models(self) -> list[ModelSpec]:

@@ -3,10 +3,12 @@
 import re
 from typing import NamedTuple
 
-from solver.grading import FINAL_ANSWER
+from solver.grading import FINAL_ANSWER, HASHES
 from solver.text import after_thinking
 
 LABEL = re.compile(r"^[*#\t ]*STEP(?: ?\d+)?[* ]*:[* ]*", re.I | re.M)
+# A step ends with its line, so only its several words tell a heading from an answer.
+_ANSWER = re.compile(rf"{FINAL_ANSWER.pattern}|{HASHES.pattern}(?![ *]*[A-Za-z]+ \w)", re.M)
 
 
 class Candidate(NamedTuple):
@@ -24,6 +26,6 @@ class Candidate(NamedTuple):
 def read_candidate(reply: str) -> Candidate:
     """The first step of a reply without its label, and the answer if it carries one."""
     first = next((part for part in LABEL.split(after_thinking(reply)) if part.strip()), "")
-    step, *marked = FINAL_ANSWER.split(first, maxsplit=2)
+    step, *marked = _ANSWER.split(first, maxsplit=2)
     answer = marked[0].lstrip("*: \t\r\n").partition("\n")[0] if marked else ""
     return Candidate(" ".join(step.split()).strip("* "), answer.strip("* \r\t"))

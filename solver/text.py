@@ -11,9 +11,9 @@ def after_thinking(text: str) -> str:
     return "" if THINK_OPEN in reply else reply.lstrip()
 
 
-def find_stop(text: str, stops: Sequence[str]) -> int | None:
+def find_stop(text: str, stops: Sequence[str], resumed: bool = False) -> int | None:
     """Where the first stop string starts. Thinking and leading blank lines never stop a reply."""
-    start = len(text) - len(after_thinking(text))
+    start = 0 if resumed else len(text) - len(after_thinking(text))
     return min((at for stop in stops if (at := text.find(stop, start)) >= 0), default=None)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from solver.model import Completion, Model, Prompt, Request
-from solver.text import find_stop
+from solver.text import after_thinking
 
 
 class Tool(Protocol):
@@ -27,15 +27,12 @@ async def generate_with_tool(model: Model, request: Request, tool: Tool) -> Comp
                 prompt=Prompt(request.prompt.messages, request.prompt.prefix + reply),
                 max_tokens=request.max_tokens - generated,
                 stops=(*request.stops, *pauses),
+                resumed=bool(after_thinking(reply)),
             )
         )
         parts.append(part)
         earlier, generated = generated, generated + part.generated_tokens
         reply, finish_reason = reply + part.text, part.finish_reason
-        # A part that opens with a line break runs past it, as if it were a reply of its own.
-        if (stop := find_stop(reply, request.stops)) is not None:
-            reply, finish_reason = reply[:stop], "stop"
-            break
         if part.stop not in pauses:
             break
         reply += part.stop + tool.supply(reply, part.stop)
@@ -43,6 +40,6 @@ async def generate_with_tool(model: Model, request: Request, tool: Tool) -> Comp
             finish_reason = "length"
             break
     prompt_tokens = max(parts[0].prompt_tokens, part.prompt_tokens - earlier)
-    return Completion(
-        parts[0].prompt, reply, finish_reason, prompt_tokens, generated, parts[0].cached_tokens
-    )
+    sizes = prompt_tokens, generated, parts[0].cached_tokens
+    logprobs = tuple(value for part in parts for value in part.logprobs)
+    return Completion(parts[0].prompt, reply, finish_reason, *sizes, logprobs=logprobs)

@@ -20,7 +20,7 @@ ConfigFile = Annotated[Flag, flag("A shipped experiment file by name, or a YAML 
 Strategy = Annotated[
     Flag,
     flag(
-        "cot, stepwise, dual-track (the default), self-consistency, consensus, mcts, "
+        "cot, stepwise, dual-track (the default), adaptive, self-consistency, consensus, mcts, "
         "calculator or FILE.py:CLASS.",
         "NAME,...",
     ),
@@ -34,13 +34,20 @@ EvaluatorModel = Annotated[Flag, flag("Default: the same as --model.", "MODEL")]
 Adapter = Annotated[
     Flag, flag("A peft LoRA adapter: folder, Hub id, or name on the endpoint.", "PATH")
 ]
+Evaluator = Annotated[
+    Flag,
+    flag("What scores steps. Default: confidence.", "probe|confidence|model"),
+]
+Probe = Annotated[Flag, flag("A file from `train probe`, or its URI.", "FILE")]
 Quantization = Annotated[Flag, flag("Default: none.", "none|nf4")]
 Endpoint = Annotated[Flag, flag("An OpenAI-compatible server that runs the model.", "URL")]
 EvaluatorEndpoint = Annotated[Flag, flag("Default: the same as --endpoint.", "URL")]
 Device = Annotated[Flag, flag("Default: auto.", "auto|cuda|cpu")]
 Engine = Annotated[Flag, flag("plain is batched transformers generate.", "fast|plain")]
 MaxSteps = Annotated[Flag, flag("Default: 10.", "N")]
-ScoreThreshold = Annotated[Flag, flag("The lowest score that is accepted. Default: 2.", "X")]
+ScoreThreshold = Annotated[
+    Flag, flag("The lowest score that is accepted. Default: by Evaluator.", "X")
+]
 MaxRetries = Annotated[Flag, flag("Per step. Default: 2.", "N")]
 Data = Annotated[
     Flag,

@@ -17,7 +17,7 @@ Settings = TypeVar("Settings", bound="BaseModel")
 
 app = typer.Typer()
 prepare = typer.Typer(help="Turn raw data into training examples.")
-train = typer.Typer(help="Fine-tune a LoRA adapter on prepared examples.")
+train = typer.Typer(help="Fine-tune a LoRA adapter, or fit a probe.")
 app.add_typer(prepare, name="prepare")
 app.add_typer(train, name="train")
 
@@ -143,11 +143,47 @@ _add_training("evaluator", "Learn to score steps, from `prepare prm800k|rollouts
 _add_training("calcformer", "Learn to call the calculator, from `prepare calcformer`.")
 
 
+@train.command()
+def probe(
+    context: typer.Context,
+    out: Annotated[str, o.flag("A .json file, or its URI.", "FILE")],
+    data: Annotated[
+        o.Flag, o.flag("Problems (default: gsm8k), or a file from `prepare rollouts`.", "DATA")
+    ] = None,
+    split: Split = None,
+    offset: o.Offset = None,
+    limit: o.Limit = None,
+    model: Model = None,
+    decomposer_adapter: o.Adapter = None,
+    samples: Annotated[o.Flag, o.flag("Solutions per problem. Default: 2.", "N")] = None,
+    run: Annotated[o.Flag, o.flag("Keeps the rollouts. Default: beside --out.", "PATH")] = None,
+    seed: Seed = None,
+    quantization: o.Quantization = None,
+    replicas: o.Replicas = None,
+    gpus_per_replica: o.GpusPerReplica = None,
+    device: o.Device = None,
+    overwrite: Overwrite = False,
+    assignments: o.Set = None,
+) -> None:
+    """Learn to score steps from the Decomposer's hidden states."""
+    from jobs.training.files import OutputFile
+    from jobs.training.probe import train_probe
+
+    options = o.given(context.params)
+    del options["overwrite"]
+    file = OutputFile(options.pop("out"), overwrite, (".json",))
+    options["out"] = options.pop("run", file.sibling("-rollouts"))
+    with o.resumable():
+        train_probe(_on_training_split(options), file)
+
+
 @app.command()
 def judge(
     context: typer.Context,
     data: Annotated[str, o.flag("ProcessBench records, or a file from `prepare`.", "FILE")],
     model: Model = None,
+    evaluator: Annotated[o.Flag, o.flag("Default: model.", "probe|confidence|model")] = None,
+    probe: o.Probe = None,
     evaluator_adapter: o.Adapter = None,
     compare: Annotated[
         bool, typer.Option("--compare", help="Judge the prompted base model too.")

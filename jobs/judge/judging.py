@@ -9,6 +9,7 @@ from cluster.backlog import Problem
 from cluster.folder import without_secrets
 from jobs.config import load_config
 from jobs.evaluation import Evaluation
+from jobs.evaluators import DEFAULTS
 from jobs.judge.cases import Case, read_cases
 from jobs.judge.measures import Estimate, Scores, auc, best_threshold, verdicts
 from jobs.terminal import console, table
@@ -28,19 +29,25 @@ class Judging(BaseModel):
 
     compare: bool = False
     limit: PositiveInt | None = None
-    score_threshold: Annotated[float, Field(ge=0, le=9)] = DualTrack.score_threshold
+    score_threshold: Annotated[float, Field(ge=0, le=9)] | None = None
     decide_by: Literal["likeliest", "expected"] = DualTrack.decide_by
+
+    def threshold_of(self, name: str) -> float:
+        default = DEFAULTS.get(name, {}).get("score_threshold", DualTrack.score_threshold)
+        return float(default if self.score_threshold is None else self.score_threshold)
 
 
 def judge(judging: Judging, options: dict[str, Any]) -> None:
     """`options` are those of `evaluate`."""
     has_adapter = "evaluator_adapter" in options
-    if judging.compare and not has_adapter:
-        raise UserError("--compare needs an --evaluator-adapter to compare with its base")
+    evaluator = options.pop("evaluator", "probe" if "probe" in options else "model")
+    name = evaluator if evaluator != "model" else FINE_TUNED if has_adapter else PROMPTED
+    if judging.compare and name == PROMPTED:
+        raise UserError("--compare needs an --evaluator-adapter, --probe or --evaluator to compare")
     cases, held_out = read_cases(options["data"])
-    arms: list[dict[str, Any]] = [{"name": FINE_TUNED}] if has_adapter else []
-    if judging.compare or not has_adapter:
-        arms.insert(0, {"name": PROMPTED, "fine_tuned": []})
+    arms: list[dict[str, Any]] = [{"name": name, "evaluator": evaluator}]
+    if judging.compare:
+        arms.insert(0, {"name": PROMPTED, "evaluator": "model", "fine_tuned": []})
     fixed = {
         "data": without_secrets(options["data"]),
         "experiments": [arm | {"strategy": "survey-scores"} for arm in arms],
@@ -84,9 +91,10 @@ def _figures(
     evaluators = {}
     for name in scores:
         expected = of(name, "expected")
-        found = verdicts(cases, of(name, judging.decide_by), judging.score_threshold)
+        found = verdicts(cases, of(name, judging.decide_by), judging.threshold_of(name))
         ranking = auc(cases, expected)
         evaluators[name] = found._asdict() | {"f1": found.f1, "auc": ranking and ranking._asdict()}
+        evaluators[name]["score_threshold"] = judging.threshold_of(name)
         if held_out:  # single steps, so there is no first error to find
             for key in ("f1", "first_errors_found", "right_solutions_passed"):
                 del evaluators[name][key]
@@ -100,12 +108,12 @@ def _figures(
             }
     change = None
     if judging.compare:
-        change = auc(cases, of(FINE_TUNED, "expected"), minus=of(PROMPTED, "expected"))
+        change = auc(cases, of(name, "expected"), minus=of(PROMPTED, "expected"))
     return {
         "problems": len({case.question for case in cases}),
         "steps": sum(len(each) for each in of(name, "expected")),
         "wrong_steps": sum(case.ends_wrong for case in cases),
-        "score_threshold": judging.score_threshold,
+        "score_threshold": judging.threshold_of(name),
         "decide_by": judging.decide_by,
         "evaluators": evaluators,
         "auc_change": change and change._asdict(),
@@ -121,21 +129,32 @@ def _show(figures: Figures) -> None:
     }
     keys = [key for key in shares if key in next(iter(evaluators.values()))]
     rows: list[list[object]] = [
-        [name, _interval(each["auc"]), *(_percent(each[key]) for key in keys)]
+        [
+            name,
+            _interval(each["auc"]),
+            f"{each['score_threshold']:g}",
+            *(_percent(each[key]) for key in keys),
+        ]
         for name, each in evaluators.items()
     ]
     print(
         "{steps} steps of {problems} problems, {wrong_steps} of them wrong; "
-        "a step passes if its {decide_by} score is at least {score_threshold:g}".format(**figures)
+        "a step passes if its {decide_by} score reaches the threshold".format(**figures)
     )
-    console().print(table(["evaluator", "AUC (95% interval)", *map(shares.get, keys)], rows))  # type: ignore[list-item]
+    console().print(
+        table(
+            ["evaluator", "AUC (95% interval)", "threshold", *(shares[key] for key in keys)], rows
+        )
+    )
     if figures["auc_change"]:
         print(f"Change in AUC: {_interval(figures['auc_change'], '+')}")
     for name, each in evaluators.items():
         if suggested := each.get("suggested"):
+            by = {"confidence": "--evaluator confidence", "probe": "--probe FILE"}
             print(
                 f"Suggested for {name}: --score-threshold {suggested['score_threshold']:g} "
-                f"--set decide_by=expected (passes {suggested['wrong_steps_passed']:.1%} of "
+                f"{by.get(name, '--set decide_by=expected')} "
+                f"(passes {suggested['wrong_steps_passed']:.1%} of "
                 f"wrong steps, refuses {suggested['right_steps_refused']:.1%} of right ones)"
             )
             if each["auc"]["low"] <= 0.5:

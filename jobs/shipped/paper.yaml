@@ -4,6 +4,7 @@
 model: unsloth/Meta-Llama-3.1-8B-Instruct
 quantization: nf4
 strategy: dual-track
+evaluator: model
 feedback: always
 calculator: false
 cache: none

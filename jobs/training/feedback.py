@@ -8,10 +8,10 @@ import math
 from hashlib import sha256
 
 from cluster.backlog import Problem
+from cluster.folder import joined
 from jobs.config import load_config
 from jobs.evaluation import Evaluation
 from jobs.training.examples import Rating
-from jobs.training.files import joined
 from jobs.training.recipe import Recipe
 from solver.surveys.scoring import ExplainScore
 

@@ -1,6 +1,5 @@
 """Files of examples: CSV or Parquet, on disk or at a URI."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
@@ -13,7 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet
 from pyarrow.fs import FileType
 
-from cluster.folder import Folder, without_secrets
+from cluster.folder import Folder, joined, parent_and_name, read_bytes, without_secrets
 from jobs.data.columns import spelling
 from jobs.data.files import read_file
 from jobs.data.spec import DataSpec
@@ -29,17 +28,17 @@ _BATCH_ROWS = 10_000
 _FORMULA = re.compile(r"'*[=+\-@]")
 
 
-class ExampleFile:
-    """Where prepared examples go. Building one checks the place, before any work is done."""
+class OutputFile:
+    """Building one checks the place, before any work is done."""
 
-    def __init__(self, location: str, overwrite: bool) -> None:
+    def __init__(self, location: str, overwrite: bool, suffixes: Sequence[str]) -> None:
         check_out(location)
         self.location = without_secrets(location)
-        self._parent, self._name = _split(location)
+        self._parent, self._name = parent_and_name(location)
         self._folder = Folder(self._parent)
         self._suffix = PurePosixPath(self._name).suffix.lower()
-        if self._suffix not in _WRITERS:
-            raise UserError(f"--out {self.location} must end in {' or '.join(_WRITERS)}")
+        if self._suffix not in suffixes:
+            raise UserError(f"--out {self.location} must end in {' or '.join(suffixes)}")
         with self._folder.errors("open"):
             found = self._folder.filesystem.get_file_info(self._folder.path(self._name))
         if not overwrite and found.type != FileType.NotFound:
@@ -47,6 +46,14 @@ class ExampleFile:
 
     def sibling(self, suffix: str) -> str:
         return joined(self._parent, PurePosixPath(self._name).stem + suffix)
+
+    def write_bytes(self, content: "bytes | pa.Buffer") -> None:
+        self._folder.write(self._name, content)
+
+
+class ExampleFile(OutputFile):
+    def __init__(self, location: str, overwrite: bool) -> None:
+        super().__init__(location, overwrite, list(_WRITERS))
 
     def write(self, schema: pa.Schema, rows: Iterable[Sequence[object]]) -> int:
         """The file appears whole or not at all. Returns the number of rows."""
@@ -57,7 +64,7 @@ class ExampleFile:
             while batch := list(islice(rest, _BATCH_ROWS)):
                 writer.write_table(pa.table(list(zip(*batch, strict=True)), schema=schema))
                 count += len(batch)
-        self._folder.write(self._name, buffer.getvalue())
+        self.write_bytes(buffer.getvalue())
         return count
 
 
@@ -94,9 +101,7 @@ def open_table(location: str, first_column: str) -> Table:
     spec = DataSpec(data=without_secrets(location), question_column=[first_column])
     if "://" not in location:
         return read_file(spec, Path(location).expanduser())
-    parent, name = _split(location)
-    if (content := Folder(parent).read(name)) is None:
-        raise UserError(f"cannot read {spec.data}: there is no such file")
+    (_, name), content = parent_and_name(location), read_bytes(location)
     with TemporaryDirectory() as scratch:
         Path(scratch, name).write_bytes(content)
         return read_file(spec, Path(scratch, name))
@@ -126,22 +131,6 @@ def parse_rows(
     if not parsed:
         raise UserError(f"{name} holds no examples")
     return parsed
-
-
-def joined(folder: str, name: str) -> str:
-    path, query = _apart_from_query(folder)
-    return os.path.join(path, name) + query
-
-
-def _split(location: str) -> tuple[str, str]:
-    path, query = _apart_from_query(location)
-    parent, name = os.path.split(path)
-    return (parent or ".") + query, name
-
-
-def _apart_from_query(location: str) -> tuple[str, str]:
-    path, mark, query = location.partition("?") if "://" in location else (location, "", "")
-    return path, mark + query
 
 
 def _guarded(cell: object) -> object:

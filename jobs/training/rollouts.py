@@ -7,8 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from cluster.backlog import Problem
 from jobs.config import load_config
 from jobs.data.problems import load_problems, select
+from jobs.data.spec import DataSpec
 from jobs.evaluation import Evaluation
 from jobs.training.examples import WRONG, Rating
 from jobs.training.files import ExampleFile
@@ -30,10 +32,7 @@ def prepare_rollouts(
     options: dict[str, Any], labelling: RolloutLabelling, out: ExampleFile
 ) -> None:
     config = load_config(None, options | {"strategy": "survey-rollouts"})
-    dataset = load_problems(config.run)
-    if ungraded := sum(problem.gold is None for problem in select(dataset, config.run)):
-        raise UserError(f"{ungraded} problem(s) of {config.run.data} have no gold to label by")
-    evaluation = Evaluation(config, dataset)
+    evaluation = Evaluation(config, graded_problems(config.run))
     evaluation.run()
     if config.run.dry_run:
         return
@@ -50,6 +49,13 @@ def prepare_rollouts(
             yield from label(question, solutions, labelling, skipped)
 
     write_ratings(source, labelling, "model rollouts", out)
+
+
+def graded_problems(spec: DataSpec) -> list[Problem]:
+    dataset = load_problems(spec)
+    if ungraded := sum(problem.gold is None for problem in select(dataset, spec)):
+        raise UserError(f"{ungraded} problem(s) of {spec.data} have no gold to label by")
+    return dataset
 
 
 def label(

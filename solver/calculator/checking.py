@@ -11,11 +11,13 @@ from solver.numbers import UNSIGNED
 
 NOTE = re.compile(r"<<([^<>=]*)=([^<>=]*)>>")
 
+_AWAITED = "9876543210"
 _OPERATOR = r"[-+*/×÷·^−–]|(?<![A-Za-z])[xX](?= ?[$(]?[\d.])"
 _PIECE = rf"(?>{UNSIGNED})|{_OPERATOR}|[$€£()% ]"
 _EQUATION = re.compile(rf"(?:{_PIECE}|=)++")
 _OVER_A_FRACTION = re.compile(r"/ \d+/\d")  # "3 / 1/4" means 12 to its writer
 _PERCENT_CHANGE = re.compile(r"[\d)] *[-+−–] *[\d.]+% *(?:$|[-+)])")  # "$80 - 25%" means $60
+_SUM_OF_PRODUCTS = re.compile(r"[*/][^-+*/]*[-+][^*/]*[*/]")  # its products tend to come next
 _HAS_OPERATOR = re.compile(rf"[\d)%] *(?:{_OPERATOR}|\()")
 # Next to these, what looks like a whole side is only part of one: "half of 8 + 2", "= 3 dozen".
 _GOES_ON_BEFORE = re.compile(
@@ -35,6 +37,14 @@ def false_arithmetic(step: str) -> str | None:
         if is_true(left, right) is False:
             return f"{left.strip()} = {decimal(evaluate(left))}, not {right.strip()}."
     return None
+
+
+def open_calculation(line: str) -> str | None:
+    """The calculation that a line ends in, if an equals sign after it could mean nothing else."""
+    last = list(_written_equations(f"{line}= {_AWAITED}"))[-1:]
+    left, right = last[0] if last else ("", "")
+    is_unclear = _PERCENT_CHANGE.search(left) or _SUM_OF_PRODUCTS.search(left)
+    return left if right.strip() == _AWAITED and not is_unclear else None
 
 
 def is_true(left: str, right: str) -> bool | None:

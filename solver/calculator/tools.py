@@ -1,8 +1,11 @@
-"""The two markups in which a model calls the calculator in mid-reply."""
+"""The ways in which a model calls the calculator in mid-reply."""
 
 import re
+from contextlib import suppress
+from fractions import Fraction
 
 from solver.calculator.arithmetic import CalculatorError, calculate, decimal, evaluate
+from solver.calculator.checking import open_calculation
 
 # T5's tokenizer puts a space after the "<" that Calcformers add to it.
 _OPEN_GADGET = re.compile(r"<\s?gadget[^<>]*>([^<>]*)<\s?$")
@@ -32,3 +35,18 @@ class Notes:
             return f"{decimal(evaluate(note[1]))}>>" if note and pause == "=" else ""
         except CalculatorError:
             return ""
+
+
+class Results:
+    """A plain `16 - 7 =` is completed by ` 9`, so that the call itself costs no tokens."""
+
+    def pauses(self, reply: str) -> tuple[str, ...]:
+        return ("=",)
+
+    def supply(self, reply: str, pause: str) -> str:
+        calculation = open_calculation(reply.rpartition("\n")[2])
+        with suppress(CalculatorError):
+            # Rounding is left to the model, which may rather keep a fraction.
+            if calculation and Fraction(text := decimal(value := evaluate(calculation))) == value:
+                return f" {text}"
+        return ""

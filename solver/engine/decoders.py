@@ -14,6 +14,7 @@ from solver.engine.kernels import Kernels
 from solver.engine.layout import Layout
 from solver.engine.lora import LoraRouter
 from solver.engine.pool import KVPool
+from solver.engine.taps import Taps
 
 _IMPLEMENTATION = "dualtrack_packed"
 _LLAMA_LIKE = ("llama", "mistral", "qwen2", "qwen3")
@@ -43,7 +44,7 @@ class Decoder:
     kernels: Kernels = field(default_factory=Kernels)
     router: LoraRouter = field(default_factory=LoraRouter)
 
-    def logits(self, layout: Layout, pool: KVPool) -> Tensor:
+    def logits(self, layout: Layout, pool: KVPool, taps: Taps | None = None) -> Tensor:
         """One row for each of the layout's `last_rows`."""
         self.router.select(layout.adapters if layout.adapted else None)
         with self._packed_attention():
@@ -52,8 +53,11 @@ class Decoder:
                 position_ids=layout.positions[None],
                 logits_to_keep=layout.last_rows,
                 use_cache=False,
+                output_hidden_states=taps is not None,
                 packed=_PooledAttention(self.kernels, layout, pool),
             )
+        if taps:
+            taps.states = {n: output.hidden_states[n][0, layout.last_rows] for n in taps.layers}
         logits: Tensor = output.logits[0]
         return logits
 
@@ -71,11 +75,11 @@ class Decoder:
 class LlamaDecoder(Decoder):
     """Calls the model's linear layers, and does all between them with fused kernels."""
 
-    def logits(self, layout: Layout, pool: KVPool) -> Tensor:
-        logits: Tensor = self.model.lm_head(self.states(layout, pool))
+    def logits(self, layout: Layout, pool: KVPool, taps: Taps | None = None) -> Tensor:
+        logits: Tensor = self.model.lm_head(self.states(layout, pool, taps))
         return logits
 
-    def states(self, layout: Layout, pool: KVPool) -> Tensor:
+    def states(self, layout: Layout, pool: KVPool, taps: Taps | None = None) -> Tensor:
         trunk, kernels = self.model.model, self.kernels
         attend = _PooledAttention(kernels, layout, pool)
         self.router.select(layout.adapters if layout.adapted else None)
@@ -84,6 +88,8 @@ class LlamaDecoder(Decoder):
         update, blocks = torch.zeros_like(x), self._blocks
         for index, block in enumerate(blocks):
             normed = kernels.add_and_norm(x, update, *block.attention_norm)
+            if taps and index in taps.layers:
+                taps.states[index] = x[layout.last_rows]
             query, key, value = block.heads(normed)
             query, key = kernels.rotate(query, cos, sin), kernels.rotate(key, cos, sin)
             mixed = attend(index, query, key, value, block.scale).flatten(1)

@@ -11,6 +11,7 @@ from solver.engine.memory import is_out_of_memory, kv_heads
 from solver.engine.pool import KVPool
 from solver.engine.scheduler import Chunk, Scheduler
 from solver.engine.sequence import Sequence
+from solver.engine.taps import Taps
 
 _BATCH_TOKENS = {"cpu": 512, "cuda": 8192}
 
@@ -18,6 +19,7 @@ _BATCH_TOKENS = {"cpu": 512, "cuda": 8192}
 class FastBatcher:
     def __init__(self, decoder: Decoder, capacity: int, batch_tokens: int | None = None) -> None:
         config, self._device = decoder.model.config, decoder.model.device
+        self._config = config
         self.capacity = capacity
         self.generated = 0
         self.scheduler = Scheduler(
@@ -40,8 +42,11 @@ class FastBatcher:
     def step(self) -> list[Sequence]:
         chunks = self.scheduler.schedule()
         try:
-            logits = self.forward(chunks)
-            if ready := [chunk.sequence for chunk in chunks if chunk.needs_logits]:
+            ready = [chunk.sequence for chunk in chunks if chunk.needs_logits]
+            taps = Taps(ready, self._config)
+            logits = self.forward(chunks, taps if taps.layers else None)
+            if ready:
+                taps.deliver()
                 sampling.advance(ready, logits)
                 self.generated += len(ready)
         except (RuntimeError, MemoryError) as error:
@@ -61,8 +66,8 @@ class FastBatcher:
         if self._calm_passes % self._patience == 0:
             self.scheduler.batch_tokens = min(2 * self.scheduler.batch_tokens, self._batch_tokens)
 
-    def forward(self, chunks: list[Chunk]) -> Tensor:
+    def forward(self, chunks: list[Chunk], taps: Taps | None = None) -> Tensor:
         """The logits of each chunk that needs them."""
         layout = lay_out(chunks, self._group, self._adapters, self._device)
         with torch.cuda.device_of(layout.tokens):  # a caller's model may be on any GPU
-            return self.decoder.logits(layout, self._pool)
+            return self.decoder.logits(layout, self._pool, taps)

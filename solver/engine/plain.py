@@ -11,6 +11,7 @@ from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteria
 from solver.engine import sampling
 from solver.engine.memory import is_out_of_memory
 from solver.engine.sequence import Sequence
+from solver.engine.taps import Taps
 
 
 class PlainBatcher:
@@ -78,6 +79,9 @@ class PlainBatcher:
             return torch.tensor([each or regroup for each in done], device=device)
 
         self._activate(batch[0].adapter)
+        for sequence in batch:
+            if sequence.depths:
+                self._read(sequence)
         with self._without_checkpoint_settings():
             self.model.generate(
                 **self.inputs(batch),
@@ -91,6 +95,12 @@ class PlainBatcher:
                 logits_processor=LogitsProcessorList([pick]),
                 stopping_criteria=StoppingCriteriaList([finished]),
             )
+
+    def _read(self, sequence: Sequence) -> None:
+        taps = Taps([sequence], self.model.config)
+        output = self.model(**self.inputs([sequence]), use_cache=False, output_hidden_states=True)
+        taps.states = {layer: output.hidden_states[layer][:, -1] for layer in taps.layers}
+        taps.deliver()
 
     @contextmanager
     def _without_checkpoint_settings(self) -> Iterator[None]:

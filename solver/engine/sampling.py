@@ -31,6 +31,8 @@ def advance(sequences: list[Sequence], logits: Tensor) -> None:
     picked = tokens.tolist()
     choosers: dict[tuple[int, ...], list[int]] = {}
     for row, sequence in enumerate(sequences):
+        if sequence.forced:
+            picked[row] = sequence.forced[len(sequence.output)]
         if sequence.choices:
             choosers.setdefault(sequence.choices, []).append(row)
     for choices, rows in choosers.items():
@@ -38,8 +40,17 @@ def advance(sequences: list[Sequence], logits: Tensor) -> None:
         for row, weights in zip(rows, weighed, strict=True):
             sequences[row].probabilities = tuple(weights)
             picked[row] = choices[weights.index(max(weights))]
+    _note_logprobs(sequences, logits, picked)
     for sequence, token in zip(sequences, picked, strict=True):
         sequence.append(token)
+
+
+def _note_logprobs(sequences: list[Sequence], logits: Tensor, picked: list[int]) -> None:
+    notes = {row: each.logprobs for row, each in enumerate(sequences) if each.logprobs is not None}
+    if rows := list(notes):
+        found = logits[rows, [picked[row] for row in rows]] - logits[rows].logsumexp(-1)
+        for logprobs, value in zip(notes.values(), found.tolist(), strict=True):
+            logprobs.append(value)
 
 
 def _sample(sequences: list[Sequence], logits: Tensor, nucleus: bool) -> Tensor:

@@ -18,10 +18,17 @@ class Sequence:
     choices: tuple[int, ...] = ()
     # An encoder-decoder's input. `tokens` are then the decoder's.
     source: list[int] = field(default_factory=list)
+    # Tokens to take instead of picking any.
+    forced: tuple[int, ...] = ()
+    # If a list, it gains the log-probability of each new token, before any temperature.
+    logprobs: list[float] | None = None
+    # Where to read the hidden state of the prompt's last token, as shares of the layers.
+    depths: tuple[float, ...] = ()
 
     prompt_length: int = field(init=False)
     computed: int = field(default=0, init=False)  # prompt tokens that were not reused
     probabilities: tuple[float, ...] = field(default=(), init=False)
+    state: bytes = field(default=b"", init=False)  # float32, one layer after another
     ended: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """Ways to solve a problem. None of them sees torch, batches or the gold answer."""
 
+from solver.strategies.adaptive import Adaptive
 from solver.strategies.base import Solution, Strategy, closing_answer
 from solver.strategies.calculator import Calculator
 from solver.strategies.consensus import Consensus
@@ -11,6 +12,7 @@ from solver.strategies.stepwise import Stepwise
 
 __all__ = [
     "STRATEGIES",
+    "Adaptive",
     "Calculator",
     "ChainOfThought",
     "Consensus",
@@ -27,6 +29,7 @@ STRATEGIES: dict[str, type[Strategy]] = {
     "cot": ChainOfThought,
     "stepwise": Stepwise,
     "dual-track": DualTrack,
+    "adaptive": Adaptive,
     "self-consistency": SelfConsistency,
     "consensus": Consensus,
     "mcts": TreeSearch,

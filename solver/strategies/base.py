@@ -41,6 +41,11 @@ class Strategy(ABC):
     runs_on_encoder_decoders: ClassVar[bool] = False
 
     @property
+    def active_roles(self) -> tuple[Role, ...]:
+        """Those of `roles` that need a model under these settings."""
+        return self.roles
+
+    @property
     def embedder(self) -> str | None:
         """The sentence-embedding model behind `models.embed`, if it needs one."""
         return None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from solver.models import Call
-from solver.strategies.stepping import ScoresSteps
+from solver.strategies.scoring import ScoresSteps
 from solver.strategies.stepwise import Stepwise, Verdict, Work
 
 
@@ -23,11 +23,11 @@ class DualTrack(ScoresSteps, Stepwise):
 
     async def judge(self, work: Work, call: Call) -> Verdict:
         (scoring,) = await self.score(work.models, work.question, work.steps, [call])
-        score = scoring.expected if self.decide_by == "expected" else scoring.likeliest
+        score = (call.expected_score if self.decide_by == "expected" else call.score) or 0
         accepted = score >= self.score_threshold
         will_retry = not accepted and call.attempt < self.max_retries
-        if will_retry or self.feedback == "always":
+        if self.evaluator == "model" and (will_retry or self.feedback == "always"):
             call.feedback = await scoring.feedback(work.models, self.feedback_tokens)
         for choice in scoring.calls:
             work.models.settle(choice, "accepted" if accepted else "rejected")
-        return Verdict(accepted, score, call.feedback or "")
+        return Verdict(accepted, score, call.feedback or "" if self.evaluator == "model" else None)

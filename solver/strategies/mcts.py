@@ -9,8 +9,8 @@ from solver.grading import read_answer
 from solver.models import Models, OutOfBudget
 from solver.steps import Candidate, read_candidate
 from solver.strategies.base import Solution
+from solver.strategies.scoring import ScoresSteps
 from solver.strategies.search_tree import Node
-from solver.strategies.stepping import ScoresSteps
 
 # Under a budget, fewer siblings are sampled rather than give each less than this.
 _TOKENS_PER_SIBLING = 64
@@ -101,7 +101,8 @@ class TreeSearch(ScoresSteps):
                 fresh[call] = child
         with suppress(OutOfBudget):  # only a soft budget can end between a step and its score
             for scoring in await self.score(models, question, steps, list(fresh)):
-                fresh[scoring.proposal].value = scoring.expected / self.top_score
+                scored = scoring.proposal
+                fresh[scored].value = (scored.expected_score or 0) / self.top_score
                 for each in scoring.calls:
                     models.settle(each, "expanded")
         for call in fresh:

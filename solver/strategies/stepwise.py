@@ -22,7 +22,7 @@ _LAST_RESORTS = {"cache_hit": -1.0, "false_arithmetic": -2.0}
 class Verdict:
     accepted: bool
     score: float = 0.0
-    feedback: str = ""
+    feedback: str | None = ""  # with None, the retry is not told of the rejection
 
 
 @dataclass
@@ -87,6 +87,7 @@ class Stepwise(WritesSteps):
         models = work.models
         fallbacks: list[tuple[float, int, Candidate, Call]] = []
         rejection, temperature = None, self.temperature
+        hint: str | None
         for attempt in range(self.max_retries + 1):
             if models.out_of_budget:
                 break
@@ -114,7 +115,7 @@ class Stepwise(WritesSteps):
             # Without something new to go on, greedy decoding would only write the same again.
             if not call.feedback or (rejection and rejection.step == candidate.step):
                 temperature = max(self.temperature, self.retry_temperature)
-            rejection = Rejection(candidate.step, hint)
+            rejection = None if hint is None else Rejection(candidate.step, hint)
         if not fallbacks:
             return None
         _, _, candidate, call = max(fallbacks, key=lambda fallback: fallback[:2])

@@ -9,7 +9,7 @@ from solver.published import read_published
 from solver.steps import read_candidate
 from solver.strategies.base import Solution
 from solver.strategies.dual_track import DualTrack
-from solver.strategies.stepping import ScoresSteps
+from solver.strategies.scoring import ScoresSteps
 from solver.text import after_thinking
 
 _SCORE = "\nScore: "
@@ -29,11 +29,22 @@ class ScoreSteps(ScoresSteps):
         # One after another, so that each finds the KV of the one before.
         for at in range(len(steps) - 1 if self.last_step_only else 0, len(steps)):
             given = Completion("", replies[at], "eos", 0, 0)
+            if self.needs_logprobs:
+                given = await self._written(models, problem, steps[:at], replies[at])
             call = Call(0, "decomposer", at + 1, 0, Request(Prompt(()), 0), given)
-            (scoring,) = await self.score(models, problem, steps[:at], [call])
-            likeliest.append(scoring.likeliest)
-            expected.append(scoring.expected)
+            await self.score(models, problem, steps[:at], [call])
+            likeliest.append(call.score)
+            expected.append(call.expected_score)
         return Solution("", steps, "scored", {"likeliest": likeliest, "expected": expected})
+
+    async def _written(
+        self, models: Models, problem: str, steps: list[str], reply: str
+    ) -> Completion:
+        """The Decomposer is made to write the step, which shows how likely it finds it."""
+        text = prompts.as_written(read_candidate(reply), self.step_format)
+        prompt = prompts.next_step(problem, steps, self.step_format)
+        request = Request(prompt, len(text.encode()), logprobs=True, forced=text)
+        return (await models.generate(request, step=len(steps) + 1)).completion
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,11 @@ SMALL = {"data": "sample", "device": "cpu", "temperature": 1, "max_steps": 2, "f
 
 def test_a_sweep_equals_its_experiments_run_one_by_one(cluster, tiny_folder, tmp_path):
     tiny.save_adapter(tmp_path / "adapter", tiny.model(), seed=1)
-    options = SMALL | {"model": tiny_folder, "strategy": "cot,stepwise,dual-track", "limit": 5}
-    options |= {"evaluator_adapter": tmp_path / "adapter", "seed": [0, 1]}
+    options = SMALL | {"model": tiny_folder, "limit": 5, "seed": [0, 1]}
+    options["experiments"] = [
+        {"strategy": "cot,dual-track", "evaluator_adapter": tmp_path / "adapter"},
+        {"strategy": "adaptive", "evaluator": "confidence", "max_chains": 2},
+    ]
     sweep = evaluate(**options, budget=[40, 90], replicas=2, out=tmp_path / "sweep")
     assert len(sweep) == 3 * 2 * 2 * 5
     assert (sweep["generated_tokens"] <= sweep["budget"]).all()

@@ -45,7 +45,8 @@ class Stub(BaseHTTPRequestHandler):
             return self.reply(trouble, {"error": f"no, {self.headers['Authorization']}"})
         text = "3" if "logprobs" in body else server.text(body)
         choice = {"text": text, "finish_reason": "stop", "logprobs": server.logprobs}
-        usage = {"prompt_tokens": 1, "completion_tokens": 1, "prompt_tokens_details": None}
+        usage = {"prompt_tokens": 1, "completion_tokens": server.tokens}
+        usage["prompt_tokens_details"] = None
         return self.reply(200, {"choices": [choice], "usage": usage})
 
     def reply(self, status, content):
@@ -63,7 +64,7 @@ class Stub(BaseHTTPRequestHandler):
 def stub(tiny_folder):
     with ThreadingHTTPServer(("127.0.0.1", 0), Stub) as server:
         server.models = [{"id": tiny_folder}, {"id": "tuned", "parent": tiny_folder}]
-        server.troubles, server.bodies, server.logprobs = [], [], None
+        server.troubles, server.bodies, server.logprobs, server.tokens = [], [], None, 1
         server.lock, server.open, server.most_open = threading.Lock(), 0, 0
         server.text = lambda body: "STEP: 3 + 4 = 7 FINAL_ANSWER: 7"
         server.url = f"http://127.0.0.1:{server.server_port}"
@@ -90,7 +91,7 @@ def test_a_run_outlasts_a_troubled_server_and_keeps_the_key_secret(stub, tiny_fo
     command = ["evaluate", "--model", tiny_folder, "--data", data, "--out", tmp_path / "run"]
     command += ["--endpoint", f"{stub.url}/v1", "--decomposer-adapter", "tuned", "--seed", "0,1"]
     command += ["--set", "temperature=1", "--set", "endpoint_timeout=1"]
-    command += ["--set", "endpoint_concurrency=3"]
+    command += ["--set", "endpoint_concurrency=3", "--evaluator", "model"]
     log = runs.dualtrack(*command, status=1, env=runs.environment(DUALTRACK_API_KEY="hunter2"))
     results = runs.read(tmp_path / "run")
     assert (results["correct"].sum(), len(results)) == (19, 20)
@@ -108,6 +109,16 @@ def test_scores_come_from_the_log_probabilities(stub, ask):
     assert choice.probabilities == pytest.approx((0.25, 0, 0.75))
     with pytest.raises(ProblemError, match="not a score"):
         ask(lambda model: model.choose(PROMPT, ("4", "5")))
+
+
+def test_confidence_needs_the_servers_log_probabilities(stub, ask):
+    request = Request(PROMPT, 5, logprobs=True)
+    assert ask(lambda model: model.generate(request)).logprobs == ()
+    stub.tokens = 2
+    with pytest.raises(UserError, match="try --evaluator model"):
+        ask(lambda model: model.generate(request))
+    stub.logprobs = {"token_logprobs": [-0.5]}
+    assert ask(lambda model: model.generate(request)).logprobs == (-0.5,)
 
 
 def test_a_stop_inside_the_thinking_does_not_end_the_step(stub, ask):
@@ -163,6 +174,7 @@ def llama_server():
 
 def test_llama_server_gives_the_engines_steps_and_scores(llama_server, smol_folder, tmp_path):
     options = {"model": smol_folder, "data": "sample", "limit": 2, "max_steps": 1, "max_retries": 0}
+    options["experiments"] = [{"name": name, "evaluator": name} for name in ("model", "confidence")]
     evaluate(**options, endpoint=llama_server, out=tmp_path / "served")
     evaluate(**options, out=tmp_path / "local")
     served, local = (runs.read(tmp_path / name, "calls") for name in ("served", "local"))

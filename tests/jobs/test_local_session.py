@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 
 import psutil
 import pytest
@@ -56,12 +57,22 @@ def test_it_contacts_nobody(tiny_folder, tmp_path):
 def test_evaluate_works_in_a_running_loop_and_every_replica_has_the_adapter(tiny_folder, tmp_path):
     tiny.save_adapter(tmp_path / "adapter", tiny.model(), seed=1)
     experiments = [{"name": "base", "fine_tuned": []}, {"name": "tuned"}]
-    options = {"model": tiny_folder, "decomposer_adapter": tmp_path / "adapter", "data": "sample"}
-    options |= {"experiments": experiments, "step_format": "published", "budget": 40, "limit": 5}
+    options = {"model": tiny_folder, "decomposer_adapter": tmp_path / "adapter"}
+    options |= {"experiments": experiments, "step_format": "published", "budget": 40}
+    options["data"] = runs.write_problems(tmp_path / "a.jsonl", [f"late {n}" for n in range(5)])
     home = os.environ["HOME"]
 
+    def open_once_all_have_work(gate, replicas):
+        try:
+            runs.wait_until(lambda: len(list(gate.glob("*.waiting"))) == replicas)
+        finally:
+            (gate / "open").touch()
+
     async def notebook_cell(replicas):
-        return evaluate(**options, replicas=replicas, out=tmp_path / str(replicas))
+        (gate := tmp_path / f"gate{replicas}").mkdir()
+        threading.Thread(target=open_once_all_have_work, args=(gate, replicas)).start()
+        gated = {"strategy": f"{runs.STRATEGIES}:Gated", "gate": str(gate)}
+        return evaluate(**options, **gated, replicas=replicas, out=tmp_path / str(replicas))
 
     one, two = (asyncio.run(notebook_cell(replicas)) for replicas in (1, 2))
     assert (len(two), one["replica"].nunique(), two["replica"].nunique()) == (10, 1, 2)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from solver import calculate, grade
 from solver.calculator.arithmetic import evaluate
 from solver.calculator.checking import NOTE, false_arithmetic, is_true
+from solver.calculator.tools import Results
 from solver.model import Completion, until_stop
 from solver.strategies import Calculator, Stepwise
 from tests.scripted import play
@@ -134,7 +135,7 @@ class Speller:
     async def generate(self, request):
         await asyncio.sleep(0)
         self.prefixes.append(request.prompt.prefix)
-        text, stop = until_stop([self.script[: request.max_tokens]], request.stops)
+        text, stop = until_stop([self.script[: request.max_tokens]], request.stops, request.resumed)
         spent = len(text + stop)
         self.script = self.script[spent:]
         reason = "stop" if stop else "length" if self.script else "eos"
@@ -151,8 +152,32 @@ def test_a_gadget_call_is_answered_and_the_reply_is_not_charged():
     assert grade(solution.output, "1000")
 
 
+def test_a_step_that_ends_in_a_supplied_result_is_not_charged_for_the_next():
+    model = Speller("16 - 7 =\n9 * 2 =\n#### 18")
+    solution, calls = play(Stepwise(calculator=True, step_format="lean"), model)
+    assert solution.steps == ["16 - 7 = 9", "9 * 2 = 18"]
+    assert [call.completion.generated_tokens for call in calls] == [9, 8, 7]
+
+
 def test_a_note_is_filled_in_and_one_it_cannot_read_is_left_alone():
     script = "STEP: 16 - 7 = <<16-7=9 and <<y=2>>2\nFINAL_ANSWER: 9"
     solution, calls = play(Stepwise(calculator=True), Speller(script))
     assert solution.steps == ["16 - 7 = <<16-7=9>>9 and <<y=2>>2"]
     assert sum(call.completion.generated_tokens for call in calls) == len(script)
+
+
+@pytest.mark.parametrize(
+    ("written", "supplied"),
+    [
+        ("She has 16 - 7 ", " 9"),
+        ("One.\nThey cost 3 x $1.50 ", " 4.5"),
+        ("Each gets 10 / 3 ", ""),
+        ("The total ", ""),
+        ("So 2x + 4 - 1 ", ""),
+        ("It is half of 8 + 2 ", ""),
+        ("It costs $80 - 25% ", ""),
+        ("That is 5 / 0 ", ""),
+    ],
+)
+def test_a_result_is_only_supplied_where_it_is_certain(written, supplied):
+    assert Results().supply(written, "=") == supplied

@@ -17,6 +17,8 @@ from solver.text import find_stop
         ("STEP: 9 * 2 = 18\nFINAL_ANSWER: 18", "9 * 2 = 18", "18"),
         ("<think>\nSTEP: no\n</think>\n\nSTEP: yes", "yes", ""),
         ("STEP:", "", ""),
+        ("#### 18 eggs", "", "18 eggs"),
+        ("#### Find the total", "#### Find the total", ""),
     ],
 )
 def test_reads_one_candidate(reply, step, answer):

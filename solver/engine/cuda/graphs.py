@@ -10,6 +10,7 @@ from solver.engine.decoders import LlamaDecoder
 from solver.engine.layout import Layout
 from solver.engine.memory import is_out_of_memory
 from solver.engine.pool import KVPool
+from solver.engine.taps import Taps
 from solver.errors import first_line
 
 log = logging.getLogger("dualtrack")
@@ -59,11 +60,11 @@ class Graphs:
     def recorded(self) -> int:
         return len(self._replays)
 
-    def logits(self, layout: Layout, pool: KVPool) -> Tensor:
+    def logits(self, layout: Layout, pool: KVPool, taps: Taps | None = None) -> Tensor:
         """As the decoder's, for the same `pool` every time."""
         size = next((size for size in _SIZES if size >= len(layout.tokens)), None)
-        if not self._record or not size or len(layout.contexts) > _CONTEXT_SLOTS:
-            return self._decoder.logits(layout, pool)
+        if taps or not self._record or not size or len(layout.contexts) > _CONTEXT_SLOTS:
+            return self._decoder.logits(layout, pool, taps)
         if size not in self._replays:
             self._add(size, layout, pool, self._record)
             return self.logits(layout, pool)

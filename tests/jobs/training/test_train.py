@@ -85,7 +85,7 @@ def test_nf4_trains_an_ordinary_adapter_that_brings_its_base(training, tiny_fold
     assert len({name.rpartition(".")[2] for name in config.target_modules}) == 7
     cot, tuned = experiments(strategy="cot,dual-track", decomposer_adapter=tmp_path.as_uri())
     base = cot.decomposer.checkpoint
-    assert (base.name, base.quantization, tuned.checkpoints) == (tiny_folder, "nf4", (base, base))
+    assert (base.name, base.quantization, tuned.checkpoints) == (tiny_folder, "nf4", (base,))
     assert (tuned.strategy.step_format, tuned.strategy.score_format) == ("published", "few-shot")
     with pytest.raises(UserError, match="trained as the decomposer"):
         experiments(evaluator_adapter=tmp_path)

@@ -132,6 +132,7 @@ def test_tensor_operations_do_not_grow_with_the_batch(two_adapters):
             passes.append(len(counted.names))
         return passes
 
+    operations(1)  # the first pass also looks up the layers
     assert operations(2) == operations(8)
 
 

@@ -178,17 +178,24 @@ def test_a_choice_is_the_softmax_over_its_tokens():
 
 
 @pytest.mark.parametrize("fast", [True, False])
-def test_running_out_of_memory_shrinks_the_batch(fast):
+def test_running_out_of_memory_shrinks_the_batch(fast, monkeypatch):
     model, prompts = tiny.model(), family_of_prompts()
     expected = [generate(model, prompt) for prompt in prompts]
     batcher = weights.prepare(model, {}, fast).engine(4096).batcher
     limit, refused = 40 if fast else 250, []
 
-    def small_device(module, arguments):
-        if arguments[0].shape[:-1].numel() > limit:
+    # Each is in the middle of a layer, after its KV was written.
+    owner, name = (
+        (batcher.decoder.kernels, "gate") if fast else (model.model.layers[0].mlp, "forward")
+    )
+    original = getattr(owner, name)
+
+    def on_small_device(x, *others):
+        if x.shape[:-1].numel() > limit:
             refused.append(True)
             torch.empty(2**60, dtype=torch.uint8)
+        return original(x, *others)
 
-    model.model.layers[0].mlp.up_proj.register_forward_pre_hook(small_device)
+    monkeypatch.setattr(owner, name, on_small_device)
     assert finish(batcher, [greedy(prompt) for prompt in prompts]) == expected
     assert refused

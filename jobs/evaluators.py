@@ -1,0 +1,52 @@
+"""Which Evaluator an experiment gets, and the settings that suit it."""
+
+from typing import Any, NamedTuple
+
+from cluster.folder import without_secrets
+from jobs.config import Arm
+from jobs.sources import Sources
+from solver.errors import UserError
+from solver.probe import Probe
+from solver.specs import ModelSpec
+
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "probe": {"score_threshold": 1.0, "margin": 0.8},
+    "confidence": {"score_threshold": 2.6, "margin": 0.9, "step_format": "lean"},
+}
+# Setting one of these asks for a model as the Evaluator.
+_MODEL_SETTINGS = {
+    "top_score",
+    "rubric",
+    "score_format",
+    "decide_by",
+    "feedback",
+    "feedback_tokens",
+}
+_SERVED = "a server shows no hidden states"
+
+
+class Choice(NamedTuple):
+    settings: dict[str, Any]  # which the user's own override
+    probe: Probe | None = None
+
+
+def choose_evaluator(
+    arm: Arm, default: str | None, decomposer: ModelSpec, sources: Sources
+) -> Choice:
+    """A small prompted model is no better than chance, so it is only used if it is asked for."""
+    named_model = arm.evaluator_model or arm.evaluator_endpoint or arm.evaluator_adapter
+    evaluator = arm.settings.get("evaluator") or ("probe" if arm.probe else default)
+    if not evaluator and (named_model or _MODEL_SETTINGS & arm.settings.keys()):
+        evaluator = "model"
+    if evaluator not in (None, "model") and named_model and arm.fine_tuned is None:
+        raise UserError(f"the {evaluator} Evaluator is the Decomposer's own; name no other for it")
+    evaluator = evaluator or "confidence"
+    settings = DEFAULTS.get(evaluator, {}) | {"evaluator": evaluator}
+    if evaluator != "probe":
+        return Choice(settings)
+    if not arm.probe:
+        raise UserError("name a probe with --probe; `dualtrack train probe` fits one")
+    stored, is_served = sources.probe(arm.probe), decomposer.checkpoint.endpoint
+    if misfit := _SERVED if is_served else stored.misfit(sources.owner(decomposer)):
+        raise UserError(f"probe {without_secrets(arm.probe)} cannot be used: {misfit}")
+    return Choice(settings | stored.settings, stored.probe)
