@@ -84,14 +84,19 @@ def variants(data: str, adapters: Path, model: str = _SMALL, offset: int = 3000)
 def overhead(data: str, model: str = _SMALL, offset: int = 3000, problems: int = 200) -> None:
     """`dual-track` through the command, against the same work without Ray or Parquet."""
     options: dict[str, Any] = {"data": data, "model": model, "offset": offset, "limit": problems}
-    ready, total, _ = _run_command(options)
-    ours = _solve_here(**options)
-    stock = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
-    _compare(f"dual-track on {problems}", ours, stock, model)
-    print(
-        f"the command solves from {ready:.1f} s on, and exits {total - ready:.1f} s later: ", end=""
+    # Before and after, since a virtual machine is slow to hand out memory for the first time.
+    before, (ready, total, _), after = (
+        _solve_here(**options),
+        _run_command(options),
+        _solve_here(**options),
     )
-    print(f"{(total - ready) / ours.seconds - 1:+.1%}")
+    stock = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+    _compare(f"dual-track on {problems}", after, stock, model)
+    added = 2 * (total - ready) / (before.seconds + after.seconds) - 1
+    print(
+        f"the command solves from {ready:.1f} s on, and exits {total - ready:.1f} s later: "
+        f"{added:+.1%} on the mean of {before.seconds:.1f} s and {after.seconds:.1f} s"
+    )
 
 
 @app.command()
@@ -167,7 +172,7 @@ def _run_command(options: dict[str, Any]) -> tuple[float, float, int]:
                     ready = time.perf_counter() - start
                     replicas = [each for each in process.children(True) if "Replica" in each.name()]
                 peak = max([peak, *(each.memory_info().rss for each in replicas)])
-            time.sleep(0.1)
+            time.sleep(0.5 if ready else 0.1)  # watching takes the replica's cores
         if process.returncode:
             raise SystemExit(Path(log.name).read_text())
     return ready, time.perf_counter() - start, peak

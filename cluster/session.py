@@ -18,6 +18,22 @@ from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from solver.errors import UserError, first_line
 
+# Nobody reads a local session's metrics, and each time a daemon wakes, the engine's threads wait.
+_FEW_REPORTS = {
+    "enable_metrics_collection": False,
+    "enable_timeline": False,
+    "event_stats": False,
+    "task_events_report_interval_ms": 0,
+    "raylet_report_resources_period_milliseconds": 1000,
+    "raylet_check_gc_period_milliseconds": 1000,
+}
+_RARE_POLLS = {
+    "AUTOSCALER_UPDATE_INTERVAL_S": "60",
+    "METRICS_RECORD_INTERVAL_S": "600",
+    "RAY_LOG_MONITOR_MANY_FILES_THRESHOLD": "0",  # it then lists the log folder less often
+    "REPORTER_UPDATE_INTERVAL_MS": "600000",
+}
+
 
 @contextmanager
 def ray_session() -> Iterator[None]:
@@ -70,10 +86,11 @@ def _start_local(stack: ExitStack) -> None:
     tokens = AuthenticationTokenLoader.instance()
     tokens.reset_cache()
     stack.callback(tokens.reset_cache)
-    with patch.dict(os.environ, environment):
+    with patch.dict(os.environ, environment | _RARE_POLLS):
         ray.init(
             "local",
             num_gpus=0 if sys.platform == "darwin" else None,  # Ray counts Apple's; we use CUDA
             include_dashboard=False,
+            _system_config=dict(_FEW_REPORTS),
             logging_level=logging.ERROR,
         )

@@ -10,7 +10,7 @@ from cluster.store import RunStore
 from solver.grading import GRADER_VERSION, is_correct, read_answer
 
 # Commits grow rarer as parts pile up, so that a long run leaves thousands of files, not millions.
-_MIN_SECONDS, _MAX_SECONDS, _SECONDS_PER_PART = 1.0, 30.0, 0.01
+_MIN_SECONDS, _MAX_SECONDS, _SECONDS_PER_PART = 1.0, 30.0, 0.1
 _MAX_BUFFERED_CALLS = 20_000
 
 
