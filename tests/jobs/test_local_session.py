@@ -58,7 +58,7 @@ def test_evaluate_works_in_a_running_loop_and_every_replica_has_the_adapter(tiny
     tiny.save_adapter(tmp_path / "adapter", tiny.model(), seed=1)
     experiments = [{"name": "base", "fine_tuned": []}, {"name": "tuned"}]
     options = {"model": tiny_folder, "decomposer_adapter": tmp_path / "adapter"}
-    options |= {"experiments": experiments, "step_format": "published", "budget": 40}
+    options |= {"step_format": "published", "budget": 40}
     options["data"] = runs.write_problems(tmp_path / "a.jsonl", [f"late {n}" for n in range(5)])
     home = os.environ["HOME"]
 
@@ -72,7 +72,8 @@ def test_evaluate_works_in_a_running_loop_and_every_replica_has_the_adapter(tiny
         (gate := tmp_path / f"gate{replicas}").mkdir()
         threading.Thread(target=open_once_all_have_work, args=(gate, replicas)).start()
         gated = {"strategy": f"{runs.STRATEGIES}:Gated", "gate": str(gate)}
-        return evaluate(**options, **gated, replicas=replicas, out=tmp_path / str(replicas))
+        arms = [each | gated for each in experiments]
+        return evaluate(**options, experiments=arms, replicas=replicas, out=tmp_path / str(replicas))
 
     one, two = (asyncio.run(notebook_cell(replicas)) for replicas in (1, 2))
     assert (len(two), one["replica"].nunique(), two["replica"].nunique()) == (10, 1, 2)
