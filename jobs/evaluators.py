@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from cluster.folder import without_secrets
 from jobs.config import Arm
+from jobs.probes import SHIPPED_PROBE
 from jobs.sources import Sources
 from solver.errors import UserError
 from solver.probe import Probe
@@ -44,9 +45,8 @@ def choose_evaluator(
     settings = DEFAULTS.get(evaluator, {}) | {"evaluator": evaluator}
     if evaluator != "probe":
         return Choice(settings)
-    if not arm.probe:
-        raise UserError("name a probe with --probe; `dualtrack train probe` fits one")
-    stored, is_served = sources.probe(arm.probe), decomposer.checkpoint.endpoint
+    stored, is_served = sources.probe(arm.probe or SHIPPED_PROBE), decomposer.checkpoint.endpoint
     if misfit := _SERVED if is_served else stored.misfit(sources.owner(decomposer)):
-        raise UserError(f"probe {without_secrets(arm.probe)} cannot be used: {misfit}")
+        name = f"probe {without_secrets(arm.probe)}" if arm.probe else "the shipped probe"
+        raise UserError(f"{name} cannot be used: {misfit}. `dualtrack train probe` fits one")
     return Choice(settings | stored.settings, stored.probe)

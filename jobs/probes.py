@@ -6,10 +6,13 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from cluster.folder import read_bytes, without_secrets
+from jobs.data.spec import SHIPPED
 from solver.errors import UserError
 from solver.probe import Probe
 from solver.prompts import StepFormat
 from solver.specs import Quantization
+
+SHIPPED_PROBE = str(SHIPPED / "probe.json")
 
 
 class Owner(BaseModel):

@@ -1,13 +1,14 @@
 """Which Evaluator an experiment gets, and what a probe refuses."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 from jobs.config import load_config
 from jobs.experiments import expand
 from jobs.identity import differences, identify
-from jobs.probes import ProbeFile
+from jobs.probes import SHIPPED_PROBE, ProbeFile, read_probe
 from jobs.sources import Sources
 from solver import UserError
 from solver.specs import ModelSpec, Runtime
@@ -60,7 +61,7 @@ def test_a_probe_brings_its_model_and_refuses_any_other(probe, tiny_folder, tmp_
     ):
         with pytest.raises(UserError, match=cause):
             experiment(**{"probe": probe, "model": tiny_folder} | changed)
-    with pytest.raises(UserError, match=r"name a probe.*train probe"):
+    with pytest.raises(UserError, match=r"shipped probe cannot be used.*train probe"):
         experiment(model=tiny_folder, evaluator="probe")
 
 
@@ -83,6 +84,11 @@ def test_a_run_does_not_resume_with_other_weights_in_its_probe(probe):
     probe.write_text(json.dumps(json.loads(probe.read_text()) | {"weights": [0.2] * 64}))
     (change,) = differences(experiment(probe=probe), before, identity())
     assert change.startswith("probe was")
+
+
+def test_the_shipped_probe_is_small_and_fits_the_default_model():
+    assert Path(SHIPPED_PROBE).stat().st_size < 10**6
+    assert experiment(evaluator="probe").probe == read_probe(SHIPPED_PROBE).probe
 
 
 def test_the_first_releases_experiments_are_still_themselves():

@@ -73,7 +73,9 @@ def test_evaluate_works_in_a_running_loop_and_every_replica_has_the_adapter(tiny
         threading.Thread(target=open_once_all_have_work, args=(gate, replicas)).start()
         gated = {"strategy": f"{runs.STRATEGIES}:Gated", "gate": str(gate)}
         arms = [each | gated for each in experiments]
-        return evaluate(**options, experiments=arms, replicas=replicas, out=tmp_path / str(replicas))
+        return evaluate(
+            **options, experiments=arms, replicas=replicas, out=tmp_path / str(replicas)
+        )
 
     one, two = (asyncio.run(notebook_cell(replicas)) for replicas in (1, 2))
     assert (len(two), one["replica"].nunique(), two["replica"].nunique()) == (10, 1, 2)
