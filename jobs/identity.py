@@ -9,6 +9,7 @@ from jobs.sources import Sources
 from jobs.strategy_files import source_digest
 from solver.blocking import run_blocking
 from solver.specs import Experiment, Runtime
+from solver.strategies.base import ADDED_LATER, Strategy
 
 Identity = dict[str, Any]
 
@@ -28,12 +29,9 @@ def identify(
             "budget mode": "soft" if experiment.budget and experiment.soft_budget else None,
             "seed": experiment.seed,
             "embedder": experiment.embedder and sources.weights_digest(experiment.embedder),
-            **{f"setting {key}": value for key, value in asdict(experiment.strategy).items()},
+            **_settings(experiment.strategy),
             "prompts": prompts[id(experiment.strategy)],
         }
-        # Default folders and the report's pools go by the whole record, so it stays as it was.
-        if identity.get("setting evaluator") == "model":
-            del identity["setting evaluator"]
         if experiment.probe:
             identity["probe"] = experiment.probe.digest
         for role, spec in zip(experiment.strategy.active_roles, experiment.models, strict=True):
@@ -67,6 +65,16 @@ def differences(experiment: Experiment, stored: Identity, current: Identity) -> 
     if len(changed) > 1 and "prompts" in changed:  # a consequence of the others
         changed.remove("prompts")
     return [f"{key} was {_short(before.get(key))}, now {_short(current[key])}" for key in changed]
+
+
+def _settings(strategy: Strategy) -> Identity:
+    """Default folders and the report's pools go by the whole record, so it must not grow."""
+    values = asdict(strategy)
+    return {
+        f"setting {field.name}": values[field.name]
+        for field in fields(strategy)
+        if not (field.metadata == ADDED_LATER and values[field.name] == field.default)
+    }
 
 
 def _as_stored(identity: Identity) -> Identity:

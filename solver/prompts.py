@@ -10,6 +10,7 @@ from solver.steps import Candidate
 
 # "lean" and "few-shot" suit untrained models; Dual-Track's adapters are trained on "published".
 StepFormat = Literal["lean", "few-shot", "published"]
+ChainFormat = Literal["lean", "few-shot"]
 ScoreFormat = Literal["few-shot", "zero-shot"]
 # The settings that a role's adapter brings with it, for the strategies that have them.
 TRAINED_FORMATS = {
@@ -81,13 +82,15 @@ _STEP_TASK = (
 )
 
 
-def chain_of_thought(question: str) -> Prompt:
-    return Prompt((*_COT_SHOTS, Message("user", f"Problem: {question}")))
+def chain_of_thought(question: str, layout: ChainFormat) -> Prompt:
+    shots = _LEAN_SHOTS if layout == "lean" else _COT_SHOTS
+    return Prompt((*shots, Message("user", f"Problem: {question}")))
 
 
-def close_chain(question: str, chain: str) -> Prompt:
+def close_chain(question: str, chain: str, layout: ChainFormat) -> Prompt:
     """Ask for the answer that an unfinished or unmarked chain leads to."""
-    return Prompt(chain_of_thought(question).messages, f"{chain}\n{ANSWER_LABEL}".lstrip())
+    prefix = f"{chain}\n{_answer_label(layout)}".lstrip()
+    return Prompt(chain_of_thought(question, layout).messages, prefix)
 
 
 def with_gadgets(question: str, few_shot: bool) -> Prompt:
@@ -118,8 +121,8 @@ def next_step(
 
 def as_written(candidate: Candidate, layout: StepFormat) -> str:
     """A step, an answer or both, as the Decomposer would write them."""
-    step, answer = ("", _LEAN_ANSWER_LABEL) if layout == "lean" else ("STEP: ", ANSWER_LABEL)
-    parts = (step, candidate.step), (f"{answer} ", candidate.answer)
+    step = "" if layout == "lean" else "STEP: "
+    parts = (step, candidate.step), (f"{_answer_label(layout)} ", candidate.answer)
     return "".join(f"{label}{text}\n" for label, text in parts if text)
 
 
@@ -133,8 +136,7 @@ def after_step(
 
 def close_steps(question: str, steps: Sequence[str], layout: StepFormat) -> Prompt:
     prompt = next_step(question, steps, layout)
-    label = _LEAN_ANSWER_LABEL if layout == "lean" else ANSWER_LABEL
-    return Prompt(prompt.messages, prompt.prefix + label)
+    return Prompt(prompt.messages, prompt.prefix + _answer_label(layout))
 
 
 def score_step(
@@ -163,6 +165,10 @@ def after_score(scoring: Prompt, score: str, following: str) -> Prompt:
     """Ask for the next criterion's score, or for "Feedback"."""
     space = "" if following == "Feedback" else " "
     return Prompt(scoring.messages, f"{scoring.prefix}{score}\n{following}:{space}")
+
+
+def _answer_label(layout: StepFormat) -> str:
+    return _LEAN_ANSWER_LABEL if layout == "lean" else ANSWER_LABEL
 
 
 def _lines(steps: Sequence[str], label: str = "STEP: ") -> str:

@@ -32,8 +32,8 @@ class Judging(BaseModel):
     score_threshold: Annotated[float, Field(ge=0, le=9)] | None = None
     decide_by: Literal["likeliest", "expected"] = DualTrack.decide_by
 
-    def threshold_of(self, name: str) -> float:
-        default = DEFAULTS.get(name, {}).get("score_threshold", DualTrack.score_threshold)
+    def threshold_of(self, evaluator: str) -> float:
+        default = DEFAULTS.get(evaluator, {}).get("score_threshold", DualTrack.score_threshold)
         return float(default if self.score_threshold is None else self.score_threshold)
 
 
@@ -75,7 +75,9 @@ def judge(judging: Judging, options: dict[str, Any]) -> None:
         str(name): [json.loads(details) for details in group["details"]]
         for name, group in rows.groupby("experiment", sort=False)
     }
-    figures = _figures(judged, scores, judging, held_out) | {"records_left_out": left_out}
+    thresholds = {arm["name"]: judging.threshold_of(arm["evaluator"]) for arm in arms}
+    figures = _figures(judged, scores, thresholds, judging, held_out)
+    figures["records_left_out"] = left_out
     evaluation.store.folder.write("judge.json", json.dumps(figures, indent=2).encode())
     _show(figures)
     if cause:
@@ -83,7 +85,11 @@ def judge(judging: Judging, options: dict[str, Any]) -> None:
 
 
 def _figures(
-    cases: list[Case], scores: dict[str, list[Any]], judging: Judging, held_out: bool
+    cases: list[Case],
+    scores: dict[str, list[Any]],
+    thresholds: dict[str, float],
+    judging: Judging,
+    held_out: bool,
 ) -> Figures:
     def of(name: str, kind: str) -> Scores:
         return [each[kind] for each in scores[name]]
@@ -91,10 +97,10 @@ def _figures(
     evaluators = {}
     for name in scores:
         expected = of(name, "expected")
-        found = verdicts(cases, of(name, judging.decide_by), judging.threshold_of(name))
+        found = verdicts(cases, of(name, judging.decide_by), thresholds[name])
         ranking = auc(cases, expected)
         evaluators[name] = found._asdict() | {"f1": found.f1, "auc": ranking and ranking._asdict()}
-        evaluators[name]["score_threshold"] = judging.threshold_of(name)
+        evaluators[name]["score_threshold"] = thresholds[name]
         if held_out:  # single steps, so there is no first error to find
             for key in ("f1", "first_errors_found", "right_solutions_passed"):
                 del evaluators[name][key]
@@ -113,7 +119,7 @@ def _figures(
         "problems": len({case.question for case in cases}),
         "steps": sum(len(each) for each in of(name, "expected")),
         "wrong_steps": sum(case.ends_wrong for case in cases),
-        "score_threshold": judging.threshold_of(name),
+        "score_threshold": thresholds[name],
         "decide_by": judging.decide_by,
         "evaluators": evaluators,
         "auc_change": change and change._asdict(),

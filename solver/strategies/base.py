@@ -15,6 +15,9 @@ from solver.prompts import ANSWER_LABEL
 _CLOSING_TOKENS = 40
 _CALCULATION = re.compile(r"\d ?[-+*×=]")
 
+# Marks a setting that a released strategy lacked, and whose default is what it did then.
+ADDED_LATER = {"added_later": True}
+
 
 @dataclass(frozen=True)
 class Solution:

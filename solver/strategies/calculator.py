@@ -8,16 +8,15 @@ from solver import prompts
 from solver.calculator.tools import Gadget
 from solver.model import Prompt
 from solver.models import Call, Models
-from solver.strategies.cot import ChainOfThought
+from solver.strategies.cot import WritesChain
 
 _SPACED_TAG = re.compile(r"< (?=/?(?:gadget|output|result)|$)")
 
 
 @dataclass(frozen=True)
-class Calculator(ChainOfThought):
+class Calculator(WritesChain):
     gadget_format: Literal["few-shot", "zero-shot"] = "few-shot"
 
-    uses_adapters: ClassVar[bool] = True
     runs_on_encoder_decoders: ClassVar[bool] = True
 
     async def write(self, question: str, models: Models) -> Call:

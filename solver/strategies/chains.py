@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from solver import prompts
 from solver.grading import read_answer
 from solver.models import Call, Models
 from solver.strategies.base import Solution
@@ -40,7 +39,7 @@ class SamplesChains(ChainOfThought):
         count = min(count, affordable if drawn else max(1, affordable))
         if not count or models.out_of_budget:
             return False
-        request = self.request(prompts.chain_of_thought(question))
+        request = self.opening(question)
         requests = [replace(request, sample=len(drawn) + index) for index in range(count)]
         cap = min(round_tokens, self.max_tokens, models.share(count))
         growing = await asyncio.gather(

@@ -1,22 +1,24 @@
 """Plain chain of thought (Wei et al., arXiv 2201.11903): the baseline."""
 
-from dataclasses import dataclass
+from abc import abstractmethod
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from solver import prompts
 from solver.grading import read_answer
 from solver.model import Prompt, Request
 from solver.models import Call, Models
-from solver.strategies.base import Solution, Strategy, closing_answer
+from solver.prompts import ChainFormat
+from solver.strategies.base import ADDED_LATER, Solution, Strategy, closing_answer
 
 
 @dataclass(frozen=True)
-class ChainOfThought(Strategy):
+class WritesChain(Strategy):
+    """A whole solution in one reply."""
+
     max_tokens: int = 512
     temperature: float = 0.0
     top_p: float = 0.9
-
-    uses_adapters: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         self.require("max_tokens", 1)
@@ -29,14 +31,14 @@ class ChainOfThought(Strategy):
             models.settle(call, "cut" if call.cut else "final")
         return await self.conclude(question, models, call)
 
-    async def write(self, question: str, models: Models) -> Call:
-        return await models.generate(self.request(prompts.chain_of_thought(question)))
+    @abstractmethod
+    async def write(self, question: str, models: Models) -> Call: ...
+
+    @abstractmethod
+    def closing_prompt(self, question: str, chain: str) -> Prompt: ...
 
     def request(self, prompt: Prompt) -> Request:
         return Request(prompt, self.max_tokens, temperature=self.temperature, top_p=self.top_p)
-
-    def closing_prompt(self, question: str, chain: str) -> Prompt:
-        return prompts.close_chain(question, chain)
 
     def reply(self, call: Call) -> str:
         return call.text
@@ -56,6 +58,22 @@ class ChainOfThought(Strategy):
         if stop_reason != "final_answer" or read_answer(chain).source in ("last_number", "none"):
             output += "\n" + await closing_answer(models, self.closing_prompt(question, chain))
         return Solution(output.strip(), lines(chain), stop_reason)
+
+
+@dataclass(frozen=True)
+class ChainOfThought(WritesChain):
+    chain_format: ChainFormat = field(default="few-shot", metadata=ADDED_LATER)
+
+    uses_adapters: ClassVar[bool] = False
+
+    async def write(self, question: str, models: Models) -> Call:
+        return await models.generate(self.opening(question))
+
+    def opening(self, question: str) -> Request:
+        return self.request(prompts.chain_of_thought(question, self.chain_format))
+
+    def closing_prompt(self, question: str, chain: str) -> Prompt:
+        return prompts.close_chain(question, chain, self.chain_format)
 
 
 def lines(chain: str) -> list[str]:

@@ -12,6 +12,7 @@ from solver.model import Prompt, Request
 from solver.models import Call, Models, OutOfBudget, Role
 from solver.prompts import ScoreFormat
 from solver.steps import read_candidate
+from solver.strategies.base import ADDED_LATER
 from solver.strategies.stepping import WritesSteps
 from solver.text import after_thinking
 
@@ -20,7 +21,8 @@ Evaluator = Literal["model", "confidence", "probe"]
 
 @dataclass(frozen=True)
 class ScoresSteps(WritesSteps):
-    evaluator: Evaluator = "model"  # experiments that name none get theirs from jobs/evaluators.py
+    # Experiments that name none get theirs from jobs/evaluators.py.
+    evaluator: Evaluator = field(default="model", metadata=ADDED_LATER)
     top_score: int = 4
     rubric: Literal["simple", "detailed"] = "simple"
     score_format: ScoreFormat = "few-shot"

@@ -1,5 +1,5 @@
 from solver import grade
-from solver.strategies import ChainOfThought
+from solver.strategies import Adaptive, ChainOfThought, Consensus
 from tests.scripted import Scripted, outcomes, play
 
 
@@ -19,6 +19,16 @@ def test_a_cut_chain_is_marked_and_closed_from_its_whole_lines():
     solution, calls = play(ChainOfThought(max_tokens=4), decomposer)
     assert (outcomes(calls), solution.stop_reason) == (["cut", "closing"], "max_tokens")
     assert decomposer.requests[1].prompt.prefix == "First 7.\nFINAL_ANSWER:"
+
+
+def test_lean_baselines_get_the_very_prompt_of_the_methods():
+    method, voter, chain = Scripted("#### 7"), Scripted("#### 7"), Scripted("It is 7.", "7")
+    play(Adaptive(evaluator="confidence", max_chains=1), method)
+    play(Consensus(chain_format="lean", min_samples=1, max_samples=1), voter)
+    solution, _ = play(ChainOfThought(chain_format="lean"), chain)
+    assert method.requests[0].prompt == voter.requests[0].prompt == chain.requests[0].prompt
+    assert chain.requests[1].prompt.prefix == "It is 7.\n####"
+    assert grade(solution.output, "7")
 
 
 def test_a_budget_too_small_for_reasoning_still_buys_an_answer():
