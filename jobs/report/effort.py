@@ -60,7 +60,10 @@ def token_uses(methods: list[Method], calls: pd.DataFrame) -> pd.DataFrame:
 
 def retries(methods: list[Method], calls: pd.DataFrame) -> list[Retries]:
     """Of the methods that retried at all."""
-    is_retry, outcome = calls["attempt"] > 0, calls["outcome"]
+    outcome = calls["outcome"]
+    # Where whole chains compete, an attempt is a chain's number and no retry.
+    has_chains = (outcome == "chain").groupby(calls["row"]).transform("any")
+    is_retry = (calls["attempt"] > 0) & ~has_chains
     events = pd.DataFrame(
         {
             "retried": is_retry,

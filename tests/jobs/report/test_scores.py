@@ -118,6 +118,12 @@ def test_tokens_and_retries_are_accounted_for(tmp_path):
     assert (retries.steps, retries.rescued, retries.cache_hits, retries.useful_hits) == (2, 1, 2, 1)
 
 
+def test_rival_chains_are_no_retries(tmp_path):
+    calls = [call("false_arithmetic", 7), call("chain", 5, attempt=1)]
+    runs = Runs([write_run(tmp_path, [row("adaptive", 0, True, calls=calls)])])
+    assert effort.retries(Scoreboard(runs.rows).methods, runs.calls()) == []
+
+
 def test_a_cut_chain_is_kept_only_if_it_is_alone(tmp_path):
     cut, closing = call("cut", 9, step=0), call("closing", 2, step=0)
     records = [
