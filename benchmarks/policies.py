@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 
 from cluster.store import RunStore
 from jobs.evaluators import DEFAULTS
-from jobs.probes import ProbeFile, read_probe
+from jobs.probes import read_probe
 from jobs.report.stats import paired_difference
 from jobs.results import load_results
 from solver.errors import UserError
@@ -71,8 +71,7 @@ def main(run: str, vary: str = "{}", probe: str | None = None) -> None:
     """RUN holds `survey-chains` rows. --vary maps settings to lists, as in '{margin: [0.5, 1]}'."""
     rows = load_results(run, columns=["strategy", "gold", "details", "error"])
     rows = rows[(rows["strategy"] == "survey-chains") & rows["error"].isna()]
-    stored = _probe_of(run, probe) if probe else None
-    reader = stored.probe if stored else None
+    reader = _probe_of(run, probe) if probe else None
     grid = yaml.safe_load(vary)
     for evaluator in ("confidence", "probe") if reader else ("confidence",):
         pools = [
@@ -81,8 +80,7 @@ def main(run: str, vary: str = "{}", probe: str | None = None) -> None:
         ]
         print(f"{evaluator}, on {len(pools)} problems")
         _print_auc(pools)
-        own = DEFAULTS[evaluator] | (stored.settings if stored and evaluator == "probe" else {})
-        defaults = {key: value for key, value in own.items() if hasattr(Adaptive, key)}
+        defaults = {k: v for k, v in DEFAULTS[evaluator].items() if hasattr(Adaptive, k)}
         tried = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
         greedy, _ = replay(pools, {"max_chains": 1})
         for settings in ({"max_chains": 1}, *tried):
@@ -118,7 +116,7 @@ def replay(pools: list[Pool], settings: dict[str, Any]) -> tuple[NDArray[np.floa
     return np.array(right, float), sum(spent) / len(pools)
 
 
-def _probe_of(run: str, location: str) -> ProbeFile:
+def _probe_of(run: str, location: str) -> Probe:
     stored = read_probe(location)
     wanted = {
         "decomposer weights": stored.model_digest,
@@ -132,7 +130,7 @@ def _probe_of(run: str, location: str) -> ProbeFile:
             keys := [k for k in wanted if each[k] != wanted[k]]
         ):
             raise typer.BadParameter(f"the probe and the run differ in {keys[0]}")
-    return stored
+    return stored.probe
 
 
 def _print_auc(pools: list[Pool]) -> None:

@@ -49,4 +49,4 @@ def choose_evaluator(
     if misfit := _SERVED if is_served else stored.misfit(sources.owner(decomposer)):
         name = f"probe {without_secrets(arm.probe)}" if arm.probe else "the shipped probe"
         raise UserError(f"{name} cannot be used: {misfit}. `dualtrack train probe` fits one")
-    return Choice(settings | stored.settings, stored.probe)
+    return Choice(settings | {"step_format": stored.step_format}, stored.probe)

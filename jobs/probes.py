@@ -29,7 +29,6 @@ class Owner(BaseModel):
 class ProbeFile(Owner):
     format_version: Literal[1] = 1
     step_format: StepFormat
-    has_seen_answers: bool = True  # rated steps include no bare answer
     training: dict[str, Any] = {}
     depths: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], Field(min_length=1)]
     bias: float
@@ -38,13 +37,6 @@ class ProbeFile(Owner):
     @property
     def probe(self) -> Probe:
         return Probe(self.depths, array("f", self.weights).tobytes(), self.bias, self.step_format)
-
-    @property
-    def settings(self) -> dict[str, str]:
-        return {
-            "step_format": self.step_format,
-            "chain_value": "last" if self.has_seen_answers else "mean",
-        }
 
     def misfit(self, other: Owner) -> str | None:
         """Why this is not that model's probe."""

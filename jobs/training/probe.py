@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from cluster.backlog import Problem
 from cluster.folder import without_secrets
 from jobs.config import load_config
@@ -47,14 +49,13 @@ def train_probe(options: dict[str, Any], out: OutputFile) -> None:
     if failed := rows["error"].count():
         log.warning("Left out %d problem(s): %s", failed, rows["error"].dropna().iloc[0])
     rows = rows[rows["error"].isna()]
-    fitted = fit(list(_rated(rows, ratings) if ratings else _rolled_out(rows)))
+    fitted, facts = fit(list(_rated(rows, ratings) if ratings else _rolled_out(rows)))
     survey = experiment.strategy
     assert isinstance(survey, ReadsStates)
     stored = ProbeFile(
         **evaluation.sources.owner(experiment.decomposer).model_dump(),
         step_format=survey.step_format,
-        has_seen_answers=not ratings,
-        training=fitted.facts,
+        training=facts,
         depths=survey.depths,
         bias=fitted.bias,
         weights=[float(f"{weight:.5g}") for weight in fitted.weights],
@@ -63,7 +64,7 @@ def train_probe(options: dict[str, Any], out: OutputFile) -> None:
     print(
         "{out}: fitted on {states} states of {problems} problems. On a fifth of those, held out of "
         "a first fit, the AUC of {kind} was {auc:.3f}".format(
-            out=out.location, kind="steps" if ratings else "whole solutions", **fitted.facts
+            out=out.location, kind="steps" if ratings else "whole solutions", **facts
         )
     )
 
@@ -85,13 +86,13 @@ def _ratings(location: str) -> list[Rating]:
 def _rated(rows: Any, ratings: list[Rating]) -> Iterator[Example]:
     for number, details in zip(rows["problem_id"], rows["details"], strict=True):
         rating, state = ratings[int(number)], unpack_state(json.loads(details)["state"])
-        yield Example(rating.question, state, rating.score >= NEUTRAL, is_measured=True)
+        yield Example(rating.question, state[None], rating.score >= NEUTRAL)
 
 
 def _rolled_out(rows: Any) -> Iterator[Example]:
-    """Every step of a solution gets the solution's verdict."""
+    """Each solution that reached an answer."""
     for question, gold, details in zip(rows.question, rows.gold, rows.details, strict=True):
         for chain in json.loads(details)["chains"]:
-            is_right = grade(chain["output"], gold)
-            for link in chain["links"] if chain["output"] else ():
-                yield Example(question, unpack_state(link["state"]), is_right, bool(link["answer"]))
+            if chain["output"]:
+                states = np.stack([unpack_state(link["state"]) for link in chain["links"]])
+                yield Example(question, states, grade(chain["output"], gold))

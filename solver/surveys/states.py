@@ -27,7 +27,7 @@ def unpack_state(text: str) -> "NDArray[np.float32]":
 @dataclass(frozen=True)
 class ReadsStates(GrowsChains):
     evaluator: Literal["confidence"] = "confidence"
-    depths: tuple[float, ...] = (0.5, 0.67, 0.83)
+    depths: tuple[float, ...] = (0.67, 0.83)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -15,19 +15,27 @@ from solver.steps import Candidate
 from tests import runs
 
 
-def examples(signal, count=1500):
+def examples(signal, count=1500, steps=1):
+    """Only the last step shows the verdict."""
     rng = np.random.default_rng(0)
     right = rng.random(count) < 0.7
-    states = (5 + 3 * rng.normal(size=(count, 20)) + signal * right[:, None]).astype(np.float32)
-    return [Example(f"Q{n // 3}", states[n], right[n], True) for n in range(count)]
+    states = 5 + 3 * rng.normal(size=(count, steps, 20)).astype(np.float32)
+    states[:, -1] += signal * right[:, None]
+    return [Example(f"Q{n // 3}", states[n], right[n]) for n in range(count)]
 
 
 def test_the_fit_is_calibrated_on_raw_states_and_finds_nothing_in_noise():
-    fitted, known = fit(examples(1)), examples(1)
-    chances = [1 / (1 + np.exp(-e.state @ fitted.weights - fitted.bias)) for e in known]
-    assert np.mean(chances) == pytest.approx(0.7, abs=0.03)
-    assert fitted.facts["auc"] > 0.8
-    assert fit(examples(0)).facts["auc"] == pytest.approx(0.5, abs=0.1)
+    fitted, facts = fit(examples(1))
+    assert np.mean([fitted.value(each) for each in examples(1)]) == pytest.approx(0.7, abs=0.03)
+    assert facts["auc"] > 0.8
+    assert fit(examples(0))[1]["auc"] == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_fit_to_whole_solutions_finds_the_step_that_tells():
+    fitted, facts = fit(known := examples(3, steps=3))
+    scores = np.array([each.states @ fitted.weights for each in known if each.is_right])
+    assert facts["states"] == 4500
+    assert (scores.argmax(1) == 2).mean() > 0.95
 
 
 def test_a_model_that_solves_nothing_is_reported():
@@ -48,9 +56,9 @@ def test_rollouts_of_a_real_model_are_labelled_by_their_answers(smol_folder, tmp
     assert [chain["start"] for chain in chains] == [0, 0, 0, *later_steps]
     assert sum(sum(chain["tokens"]) for chain in chains) == rows["generated_tokens"].item()
     found = list(_rolled_out(rows))
-    assert {each.state.shape for each in found} == {(576,)}
+    assert {each.states.shape[1] for each in found} == {576}
     verdicts = [grade(chain["output"], "7") for chain in chains if chain["output"]]
-    assert [each.is_right for each in found if each.is_measured] == verdicts
+    assert [each.is_right for each in found] == verdicts
 
 
 def test_a_probe_is_trained_judged_and_used(command, tiny_folder, tmp_path):
