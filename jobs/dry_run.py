@@ -10,6 +10,7 @@ from jobs.terminal import console, table, text
 from solver.engine.memory import GB
 from solver.host import Host
 from solver.specs import Adapter, Experiment, ModelSpec, Runtime
+from solver.strategies.scoring import ScoresSteps
 
 
 def print_plan(
@@ -25,7 +26,7 @@ def print_plan(
             each.name,
             each.strategy_name,
             _describe(each.decomposer),
-            _describe(each.evaluator),
+            _describe(each.evaluator) if each.evaluator else _own_evaluator(each),
             each.budget or "",
             each.seed,
             problems - pending[each.name],
@@ -49,9 +50,11 @@ def print_plan(
         out.print(text(f"A replica needs at least {needed / GB:.1f} GB in {dtype} {where}".strip()))
 
 
-def _describe(spec: ModelSpec | None) -> str:
-    if spec is None:
-        return ""
+def _own_evaluator(experiment: Experiment) -> str:
+    return experiment.strategy.evaluator if isinstance(experiment.strategy, ScoresSteps) else ""
+
+
+def _describe(spec: ModelSpec) -> str:
     checkpoint = spec.checkpoint
     extras = [
         checkpoint.quantization == "nf4" and "(NF4)",

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from cluster.folder import without_secrets
 from jobs.config import Arm
-from jobs.probes import SHIPPED_PROBE
+from jobs.probes import SHIPPED_PROBE, ProbeFile
 from jobs.sources import Sources
 from solver.errors import UserError
 from solver.probe import Probe
@@ -34,19 +34,30 @@ class Choice(NamedTuple):
 def choose_evaluator(
     arm: Arm, default: str | None, decomposer: ModelSpec, sources: Sources
 ) -> Choice:
-    """A small prompted model is no better than chance, so it is only used if it is asked for."""
+    """Unasked, the shipped probe if it fits, or else confidence.
+
+    A small prompted model is no better than chance, so it is only used if it is asked for.
+    """
     named_model = arm.evaluator_model or arm.evaluator_endpoint or arm.evaluator_adapter
     evaluator = arm.settings.get("evaluator") or ("probe" if arm.probe else default)
     if not evaluator and (named_model or _MODEL_SETTINGS & arm.settings.keys()):
         evaluator = "model"
     if evaluator not in (None, "model") and named_model and arm.fine_tuned is None:
         raise UserError(f"the {evaluator} Evaluator is the Decomposer's own; name no other for it")
-    evaluator = evaluator or "confidence"
-    settings = DEFAULTS.get(evaluator, {}) | {"evaluator": evaluator}
-    if evaluator != "probe":
-        return Choice(settings)
+    if evaluator not in (None, "probe"):
+        return _choice(evaluator)
     stored, is_served = sources.probe(arm.probe or SHIPPED_PROBE), decomposer.checkpoint.endpoint
-    if misfit := _SERVED if is_served else stored.misfit(sources.owner(decomposer)):
-        name = f"probe {without_secrets(arm.probe)}" if arm.probe else "the shipped probe"
-        raise UserError(f"{name} cannot be used: {misfit}. `dualtrack train probe` fits one")
+    misfit = _SERVED if is_served else stored.misfit(sources.owner(decomposer))
+    if not misfit:
+        return _choice("probe", stored)
+    if not evaluator:
+        return _choice("confidence")
+    name = f"probe {without_secrets(arm.probe)}" if arm.probe else "the shipped probe"
+    raise UserError(f"{name} cannot be used: {misfit}. `dualtrack train probe` fits one")
+
+
+def _choice(evaluator: str, stored: ProbeFile | None = None) -> Choice:
+    settings = DEFAULTS.get(evaluator, {}) | {"evaluator": evaluator}
+    if not stored:
+        return Choice(settings)
     return Choice(settings | {"step_format": stored.step_format}, stored.probe)

@@ -16,6 +16,7 @@ class Adaptive(GrowsChains):
     margin: float = 0.8
     max_chains: int = 5
     branches: int = 1
+    abandon_below: float = 0.0
     chain_value: Literal["mean", "lowest", "last"] = "mean"
 
     def __post_init__(self) -> None:
@@ -23,12 +24,12 @@ class Adaptive(GrowsChains):
         self.require("margin", 0)
         self.require("max_chains", 1, 1024)
         self.require("branches", 0)
+        self.require("abandon_below", 0, 1)
 
     async def solve(self, question: str, models: Models) -> Solution:
         chains = [await self.grow(question, models, Chain(), 0)]
         while not (why := self._stop_reason(chains, models)):
-            start = self.weakest_step(chains[0]) if len(chains) <= self.branches else 0
-            chains.append(await self.grow(question, models, chains[0].before(start), len(chains)))
+            chains.append(await self._rival(question, models, chains))
         weights = self._weights(chains)
         if weights:
             voters = self._votes(chains)[max(weights, key=weights.__getitem__)]
@@ -49,6 +50,15 @@ class Adaptive(GrowsChains):
         values = [link.value for link in chain.links if link.candidate.step]
         falls = [before - after for before, after in pairwise([*values[:1], *values])]
         return falls.index(max(falls)) if falls else 0
+
+    async def _rival(self, question: str, models: Models, chains: list[Chain]) -> Chain:
+        start = self.weakest_step(chains[0]) if len(chains) <= self.branches else 0
+        best = max((self.weight(chain) for chain in chains if chain.output), default=0)
+
+        def is_hopeless(chain: Chain) -> bool:
+            return self.weight(chain) < self.abandon_below * best
+
+        return await self.grow(question, models, chains[0].before(start), len(chains), is_hopeless)
 
     def _stop_reason(self, chains: list[Chain], models: Models) -> str | None:
         first, second, *_ = *sorted(self._weights(chains).values(), reverse=True), 0, 0

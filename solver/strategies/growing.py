@@ -1,5 +1,6 @@
 """Whole solutions, written and scored a step at a time, that may branch off each other."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -47,13 +48,21 @@ class GrowsChains(ScoresSteps):
         super().__post_init__()
         self.require("retry_temperature", 0.01)
 
-    async def grow(self, question: str, models: Models, chain: Chain, number: int) -> Chain:
+    async def grow(
+        self,
+        question: str,
+        models: Models,
+        chain: Chain,
+        number: int,
+        is_hopeless: Callable[[Chain], bool] = lambda chain: False,
+    ) -> Chain:
         """Carry a chain on to its answer, a flawed step, or the end of the budget."""
         with suppress(OutOfBudget):
             while len(chain.links) < self.max_steps and not chain.output:
                 if not (link := await self.next_link(question, models, chain, number)):
                     break
-                chain = Chain((*chain.links, link))
+                if is_hopeless(chain := Chain((*chain.links, link))):
+                    break
         return chain
 
     async def next_link(

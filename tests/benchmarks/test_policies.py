@@ -5,7 +5,7 @@ from tests import runs
 
 def test_a_replay_equals_the_real_run_that_draws_the_same_chains(smol_folder, tmp_path):
     data = runs.write_problems(tmp_path / "a.jsonl", ["Ann has 3 pens and buys 4. How many now?"])
-    settings = {"max_chains": 3, "branches": 0, "margin": 9}
+    settings = {"max_chains": 3, "branches": 0, "margin": 9, "abandon_below": 1}
     arms = [{"strategy": "survey-chains", "samples": 3}, {"strategy": "adaptive", **settings}]
     rows = evaluate(experiments=arms, model=smol_folder, data=data, out=tmp_path / "run")
     survey, real = rows.itertuples()

@@ -86,9 +86,13 @@ def test_a_run_does_not_resume_with_other_weights_in_its_probe(probe):
     assert change.startswith("probe was")
 
 
-def test_the_shipped_probe_is_small_and_fits_the_default_model():
+def test_the_shipped_probe_is_small_and_the_default_only_where_it_fits():
     assert Path(SHIPPED_PROBE).stat().st_size < 10**6
-    assert experiment(evaluator="probe").probe == read_probe(SHIPPED_PROBE).probe
+    assert experiment().probe == read_probe(SHIPPED_PROBE).probe
+    assert experiment().strategy.evaluator == "probe"
+    for changed in ({"quantization": "nf4"}, {"evaluator": "confidence"}):
+        other = experiment(**changed)
+        assert (other.strategy.evaluator, other.probe) == ("confidence", None)
 
 
 def test_the_first_releases_experiments_are_still_themselves():

@@ -39,6 +39,15 @@ def test_budgets_sweeps_where_budgets_bind(tiny_folder):
     assert [each.budget for each in swept.values()] == [100, 150, 200, 300, 500]
 
 
+def test_best_gives_baselines_and_methods_one_prompt_and_model():
+    best = experiments("best")
+    assert list(best) == ["cot", "frugal", "best", "consensus"]
+    assert len({each.decomposer for each in best.values()}) == 1
+    assert best["cot"].strategy.chain_format == best["consensus"].strategy.chain_format == "lean"
+    assert best["frugal"].strategy.step_format == best["best"].strategy.step_format == "lean"
+    assert best["best"].probe
+
+
 def test_every_strategy_and_the_example_run_on_a_real_model(smol_folder, tmp_path):
     names = [*STRATEGIES, f"{runs.ROOT}/examples/second_look.py:SecondLook"]
     arms = [{"strategy": names}, {"name": "embedding", "cache": "embedding"}]

@@ -16,7 +16,7 @@ def chain(answer, *values):
 
 def solve(*replies, budget=None, **settings):
     decomposer = Scripted(*replies)
-    strategy = Adaptive(**{"evaluator": "probe", "chain_value": "last"} | settings)
+    strategy = Adaptive(**{"evaluator": "probe", "chain_value": "last", "branches": 1} | settings)
     solution, _ = play(strategy, decomposer, budget=budget)
     return solution, decomposer
 
@@ -55,6 +55,13 @@ def test_later_chains_start_afresh_and_weight_beats_number():
     solution, _ = solve(*chain(4, 0.2), *chain("4.0", 0.2), *chain(5, 0.6), max_chains=3)
     assert (solution.output, solution.stop_reason) == ("FINAL_ANSWER: 5", "max_chains")
     assert solution.details == {"chains": 3, "weights": {"4": 0.4, "5": 0.6}}
+
+
+def test_a_rival_is_abandoned_once_it_falls_behind():
+    replies = *chain(4, 0.5, 0.5), ("Fine.", 0.45), ("Poor.", 0.35), *chain(5, 0.9, 0.9)
+    solution, decomposer = solve(*replies, abandon_below=0.8, branches=0, max_chains=3)
+    assert solution.details == {"chains": 3, "weights": {"4": 0.5, "5": 0.9}}
+    assert decomposer.requests[4].prompt.prefix == ""
 
 
 def test_a_chain_is_taken_up_again_at_its_flawed_step():
