@@ -119,7 +119,7 @@ def _solve_here(**options: Any) -> Timing:
         for problem in waiting:
             (outcome,) = await solve_all(problem.question, [experiment], host.models, host.models)
             assert not outcome.error, outcome.error
-            calls.extend(call.completion for call in outcome.calls)
+            calls.extend(c.completion for c in outcome.calls if c.completion.generated_tokens)
 
     async def timed() -> float:
         host = await compute(lambda: Host(experiment.models, sources.adapters, config.run.runtime))

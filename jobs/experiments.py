@@ -42,12 +42,26 @@ def expand(
     arms = [_on_probed_model(_on_recorded_models(arm, sources), sources) for arm in config.arms]
     split = config.run.placement == "split"
     experiments = [each for arm in arms for each in _sweep(arm, sources, stored or {}, split)]
-    if any(arm.probe for arm in arms) and not any(each.probe for each in experiments):
+    used = {each.probe for each in experiments}
+    if any(arm.probe and sources.probe(arm.probe).probe not in used for arm in arms):
         raise UserError("no experiment uses the probe")
     for name, uses in Counter(experiment.name for experiment in experiments).items():
         if uses > 1:
             raise UserError(f"{uses} experiments are named {name!r}; give each its own name")
+    _log_evaluators(experiments)
     return experiments
+
+
+def _log_evaluators(experiments: list[Experiment]) -> None:
+    """The default depends on the model, so a sweep can hold more than one."""
+    scored = {
+        (each.decomposer.checkpoint.name, each.strategy.evaluator)
+        for each in experiments
+        if isinstance(each.strategy, ScoresSteps) and each.strategy_name not in SURVEYS
+    }
+    for model, evaluator in sorted(scored):
+        if evaluator != "model":
+            log.info("The Evaluator for %s is `%s`", model, evaluator)
 
 
 def _sweep(arm: Arm, sources: Sources, stored: dict[str, str], split: bool) -> Iterator[Experiment]:

@@ -82,12 +82,12 @@ _STEP_TASK = (
 )
 
 
-def chain_of_thought(question: str, layout: ChainFormat) -> Prompt:
+def chain_of_thought(question: str, layout: ChainFormat = "few-shot") -> Prompt:
     shots = _LEAN_SHOTS if layout == "lean" else _COT_SHOTS
     return Prompt((*shots, Message("user", f"Problem: {question}")))
 
 
-def close_chain(question: str, chain: str, layout: ChainFormat) -> Prompt:
+def close_chain(question: str, chain: str, layout: ChainFormat = "few-shot") -> Prompt:
     """Ask for the answer that an unfinished or unmarked chain leads to."""
     prefix = f"{chain}\n{_answer_label(layout)}".lstrip()
     return Prompt(chain_of_thought(question, layout).messages, prefix)

@@ -36,7 +36,7 @@ Adapter = Annotated[
 ]
 Evaluator = Annotated[
     Flag,
-    flag("What scores steps. Default: confidence.", "probe|confidence|model"),
+    flag("Default: the shipped probe if it fits, else confidence.", "probe|confidence|model"),
 ]
 Probe = Annotated[Flag, flag("A file from `train probe`, or its URI.", "FILE")]
 Quantization = Annotated[Flag, flag("Default: none.", "none|nf4")]

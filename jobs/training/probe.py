@@ -92,7 +92,9 @@ def _rated(rows: Any, ratings: list[Rating]) -> Iterator[Example]:
 def _rolled_out(rows: Any) -> Iterator[Example]:
     """Each solution that reached an answer."""
     for question, gold, details in zip(rows.question, rows.gold, rows.details, strict=True):
-        for chain in json.loads(details)["chains"]:
+        chains = json.loads(details)["chains"]
+        for chain in chains:
             if chain["output"]:
-                states = np.stack([unpack_state(link["state"]) for link in chain["links"]])
+                links = chains[0]["links"][: chain["start"]] + chain["links"]  # a branch's stem too
+                states = np.stack([unpack_state(link["state"]) for link in links])
                 yield Example(question, states, grade(chain["output"], gold))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from jobs.config import load_config
+from jobs.config import DEFAULT_MODEL, load_config
 from jobs.experiments import expand
 from jobs.identity import differences, identify
 from jobs.probes import SHIPPED_PROBE, ProbeFile, read_probe
@@ -93,6 +93,18 @@ def test_the_shipped_probe_is_small_and_the_default_only_where_it_fits():
     for changed in ({"quantization": "nf4"}, {"evaluator": "confidence"}):
         other = experiment(**changed)
         assert (other.strategy.evaluator, other.probe) == ("confidence", None)
+
+
+def test_a_sweep_says_which_evaluator_each_model_gets(tiny_folder, caplog):
+    with caplog.at_level("INFO", "dualtrack"):
+        experiment(model=[DEFAULT_MODEL, tiny_folder])
+    assert f"{DEFAULT_MODEL} is `probe`" in caplog.text
+    assert f"{tiny_folder} is `confidence`" in caplog.text
+
+
+def test_the_shipped_probe_does_not_stand_in_for_an_unused_one(probe):
+    with pytest.raises(UserError, match="no experiment uses the probe"):
+        experiment(experiments=[{"strategy": "cot", "probe": probe}, {"strategy": "adaptive"}])
 
 
 def test_the_first_releases_experiments_are_still_themselves():

@@ -57,6 +57,8 @@ def test_rollouts_of_a_real_model_are_labelled_by_their_answers(smol_folder, tmp
     assert sum(sum(chain["tokens"]) for chain in chains) == rows["generated_tokens"].item()
     found = list(_rolled_out(rows))
     assert {each.states.shape[1] for each in found} == {576}
+    lengths = [chain["start"] + len(chain["links"]) for chain in chains if chain["output"]]
+    assert [len(each.states) for each in found] == lengths
     verdicts = [grade(chain["output"], "7") for chain in chains if chain["output"]]
     assert [each.is_right for each in found] == verdicts
 
