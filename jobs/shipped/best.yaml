@@ -8,6 +8,6 @@ chain_format: lean
 experiments:
   - {name: cot, strategy: cot}
   - {name: frugal, strategy: adaptive, max_chains: 1}
-  - {name: best, strategy: adaptive, margin: 0.8, max_chains: 4, branches: 0, abandon_below: 0.8}
+  - {name: best, strategy: adaptive, margin: 0.8, max_chains: 3, branches: 1}
   # Two chains are what best's tokens pay for.
   - {name: consensus, strategy: consensus, min_samples: 2, max_samples: 2}

@@ -14,7 +14,7 @@ from solver.voting import tally
 @dataclass(frozen=True)
 class Adaptive(GrowsChains):
     margin: float = 0.8
-    max_chains: int = 5
+    max_chains: int = 3
     branches: int = 1
     abandon_below: float = 0.0
     chain_value: Literal["mean", "lowest", "last"] = "mean"
