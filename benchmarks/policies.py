@@ -69,8 +69,11 @@ class Replay(Adaptive):
 
 def main(run: str, vary: str = "{}", probe: str | None = None) -> None:
     """RUN holds `survey-chains` rows. --vary maps settings to lists, as in '{margin: [0.5, 1]}'."""
-    rows = load_results(run, columns=["strategy", "gold", "details", "error"])
-    rows = rows[(rows["strategy"] == "survey-chains") & rows["error"].isna()]
+    columns = ["experiment", "strategy", "problem_id", "gold", "correct", "details", "error"]
+    stored = load_results(run, columns=columns).set_index("problem_id")
+    rows = stored[(stored["strategy"] == "survey-chains") & stored["error"].isna()]
+    cot = stored.loc[stored["experiment"] == "cot", "correct"].reindex(rows.index)
+    rival = "cot" if cot.notna().all() else "the greedy chain"
     reader = _probe_of(run, probe) if probe else None
     grid = yaml.safe_load(vary)
     for evaluator in ("confidence", "probe") if reader else ("confidence",):
@@ -78,14 +81,14 @@ def main(run: str, vary: str = "{}", probe: str | None = None) -> None:
             Pool(gold, rollouts_of(details, reader if evaluator == "probe" else None))
             for gold, details in zip(rows["gold"], rows["details"], strict=True)
         ]
-        print(f"{evaluator}, on {len(pools)} problems")
+        print(f"{evaluator}, on {len(pools)} problems, against {rival}")
         _print_auc(pools)
         defaults = {k: v for k, v in DEFAULTS[evaluator].items() if hasattr(Adaptive, k)}
         tried = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
-        greedy, _ = replay(pools, {"max_chains": 1})
+        baseline = cot.to_numpy(float) if rival == "cot" else replay(pools, {"max_chains": 1})[0]
         for settings in ({"max_chains": 1}, *tried):
             right, tokens = replay(pools, defaults | settings)
-            gain, low, high = paired_difference(right - greedy)
+            gain, low, high = paired_difference(right - baseline)
             print(
                 f"  {right.mean():.1%} right, {gain:+.1%} ({low:+.1%} to {high:+.1%}), "
                 f"{tokens:.0f} tokens: {settings or 'the defaults'}"
