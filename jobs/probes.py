@@ -1,6 +1,7 @@
 """A probe's file: plain JSON, with the model that it belongs to."""
 
 from array import array
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -34,7 +35,7 @@ class ProbeFile(Owner):
     bias: float
     weights: Annotated[list[float], Field(min_length=1)]
 
-    @property
+    @cached_property
     def probe(self) -> Probe:
         return Probe(self.depths, array("f", self.weights).tobytes(), self.bias, self.step_format)
 

@@ -82,12 +82,12 @@ _STEP_TASK = (
 )
 
 
-def chain_of_thought(question: str, layout: ChainFormat = "few-shot") -> Prompt:
+def chain_of_thought(question: str, layout: ChainFormat) -> Prompt:
     shots = _LEAN_SHOTS if layout == "lean" else _COT_SHOTS
     return Prompt((*shots, Message("user", f"Problem: {question}")))
 
 
-def close_chain(question: str, chain: str, layout: ChainFormat = "few-shot") -> Prompt:
+def close_chain(question: str, chain: str, layout: ChainFormat) -> Prompt:
     """Ask for the answer that an unfinished or unmarked chain leads to."""
     prefix = f"{chain}\n{_answer_label(layout)}".lstrip()
     return Prompt(chain_of_thought(question, layout).messages, prefix)
@@ -115,14 +115,14 @@ def next_step(
         note = f"\n\nThis step was rejected: {rejection.step}\nFeedback: {rejection.feedback}"
     if layout == "published":
         return Prompt((Message("user", published_message(question, steps) + note),))
-    shots, label = (_LEAN_SHOTS, "") if layout == "lean" else (_STEP_SHOTS, "STEP: ")
-    return Prompt((*shots, Message("user", f"Problem: {question}{note}")), _lines(steps, label))
+    shots = _LEAN_SHOTS if layout == "lean" else _STEP_SHOTS
+    written = _lines(steps, _step_label(layout))
+    return Prompt((*shots, Message("user", f"Problem: {question}{note}")), written)
 
 
 def as_written(candidate: Candidate, layout: StepFormat) -> str:
     """A step, an answer or both, as the Decomposer would write them."""
-    step = "" if layout == "lean" else "STEP: "
-    parts = (step, candidate.step), (f"{_answer_label(layout)} ", candidate.answer)
+    parts = (_step_label(layout), candidate.step), (f"{_answer_label(layout)} ", candidate.answer)
     return "".join(f"{label}{text}\n" for label, text in parts if text)
 
 
@@ -165,6 +165,10 @@ def after_score(scoring: Prompt, score: str, following: str) -> Prompt:
     """Ask for the next criterion's score, or for "Feedback"."""
     space = "" if following == "Feedback" else " "
     return Prompt(scoring.messages, f"{scoring.prefix}{score}\n{following}:{space}")
+
+
+def _step_label(layout: StepFormat) -> str:
+    return "" if layout == "lean" else "STEP: "
 
 
 def _answer_label(layout: StepFormat) -> str:

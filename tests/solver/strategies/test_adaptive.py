@@ -16,7 +16,7 @@ def chain(answer, *values):
 
 def solve(*replies, budget=None, **settings):
     decomposer = Scripted(*replies)
-    strategy = Adaptive(**{"evaluator": "probe", "chain_value": "last", "branches": 1} | settings)
+    strategy = Adaptive(**{"evaluator": "probe", "chain_value": "last"} | settings)
     solution, _ = play(strategy, decomposer, budget=budget)
     return solution, decomposer
 
