@@ -24,6 +24,7 @@ from solver.models import Role
 from solver.specs import Device, DType, EngineKind, Quantization, Runtime
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT_REVISION = "31b70e2e869a7173562077fd711b654946d38674"  # the shipped probe's
 
 
 class Arm(BaseModel):

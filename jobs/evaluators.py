@@ -38,11 +38,8 @@ def choose_evaluator(
 
     A small prompted model is no better than chance, so it is only used if it is asked for.
     """
-    named_model = arm.evaluator_model or arm.evaluator_endpoint or arm.evaluator_adapter
-    evaluator = arm.settings.get("evaluator") or ("probe" if arm.probe else default)
-    if not evaluator and (named_model or _MODEL_SETTINGS & arm.settings.keys()):
-        evaluator = "model"
-    if evaluator not in (None, "model") and named_model and arm.fine_tuned is None:
+    evaluator = _asked_for(arm, default)
+    if evaluator not in (None, "model") and _names_a_model(arm) and arm.fine_tuned is None:
         raise UserError(f"the {evaluator} Evaluator is the Decomposer's own; name no other for it")
     if evaluator not in (None, "probe"):
         return _choice(evaluator)
@@ -54,6 +51,22 @@ def choose_evaluator(
         return _choice("confidence")
     name = f"probe {without_secrets(arm.probe)}" if arm.probe else "the shipped probe"
     raise UserError(f"{name} cannot be used: {misfit}. `dualtrack train probe` fits one")
+
+
+def baseline_formats(arm: Arm, split: bool) -> Choice:
+    """A baseline is prompted as its methods are, or the prompt's saving would pass for theirs."""
+    beside_a_model = _asked_for(arm, "model" if split else None) == "model"
+    return Choice({} if beside_a_model else {"chain_format": "lean", "step_format": "lean"})
+
+
+def _asked_for(arm: Arm, default: str | None) -> str | None:
+    named: str | None = arm.settings.get("evaluator") or ("probe" if arm.probe else default)
+    implies_a_model = _names_a_model(arm) or _MODEL_SETTINGS & arm.settings.keys()
+    return named or ("model" if implies_a_model else None)
+
+
+def _names_a_model(arm: Arm) -> bool:
+    return bool(arm.evaluator_model or arm.evaluator_endpoint or arm.evaluator_adapter)
 
 
 def _choice(evaluator: str, stored: ProbeFile | None = None) -> Choice:

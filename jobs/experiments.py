@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from jobs.adapters import AdapterRecord
 from jobs.config import Arm, Config, Run
-from jobs.evaluators import Choice, choose_evaluator
+from jobs.evaluators import Choice, baseline_formats, choose_evaluator
 from jobs.fields import readable_validation
 from jobs.sources import Sources
 from jobs.strategy_files import find_strategy
@@ -60,15 +60,14 @@ def _log_evaluators(experiments: list[Experiment]) -> None:
         if isinstance(each.strategy, ScoresSteps) and each.strategy_name not in SURVEYS
     }
     for model, evaluator in sorted(scored):
-        if evaluator != "model":
-            log.info("The Evaluator for %s is `%s`", model, evaluator)
+        log.info("The Evaluator for %s is `%s`", model, evaluator)
 
 
 def _sweep(arm: Arm, sources: Sources, stored: dict[str, str], split: bool) -> Iterator[Experiment]:
     for model, given in product(dict.fromkeys(arm.model), dict.fromkeys(arm.strategy)):
         strategy_name, kind = _find(given)
         decomposer = _spec(arm, kind, "decomposer", model, sources)
-        choice = Choice({})
+        choice = baseline_formats(arm, split) if given in STRATEGIES else Choice({})
         if issubclass(kind, ScoresSteps):
             default = kind.evaluator if split or given not in STRATEGIES else None
             choice = choose_evaluator(arm, default, decomposer, sources)

@@ -13,6 +13,7 @@ from huggingface_hub import errors, hf_hub_download
 
 from cluster.folder import Folder, without_secrets
 from jobs.adapters import CONFIG, RECORD, WEIGHTS, AdapterRecord
+from jobs.config import DEFAULT_MODEL, DEFAULT_REVISION
 from jobs.probes import Owner, ProbeFile, read_probe
 from solver.blocking import run_blocking
 from solver.errors import UserError, first_line
@@ -47,7 +48,8 @@ class Sources:
                 name, revision = str(folder), None
                 config = _existing(folder / "config.json", "model")
             else:
-                config = _download(given, "config.json", "model")
+                pin = f"@{DEFAULT_REVISION}" if given == DEFAULT_MODEL else ""
+                config = _download(given + pin, "config.json", "model")
                 name, revision = given.partition("@")[0], config.parent.name
             try:
                 encoder_decoder = bool(json.loads(config.read_bytes()).get("is_encoder_decoder"))

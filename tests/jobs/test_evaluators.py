@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from jobs.config import DEFAULT_MODEL, load_config
+from jobs.config import DEFAULT_MODEL, DEFAULT_REVISION, load_config
 from jobs.experiments import expand
 from jobs.identity import differences, identify
 from jobs.probes import SHIPPED_PROBE, ProbeFile, read_probe
@@ -50,6 +50,14 @@ def test_naming_a_model_or_its_settings_asks_for_one(tiny_folder, tmp_path):
         experiment(model=tiny_folder, evaluator="confidence", evaluator_model=tiny_folder)
 
 
+@pytest.mark.parametrize(("asked", "shared"), [({}, "lean"), ({"evaluator": "model"}, "few-shot")])
+def test_baselines_are_prompted_as_their_methods_are(asked, shared, tiny_folder):
+    options = {"strategy": "cot,consensus,stepwise,dual-track", "model": tiny_folder, **asked}
+    cot, consensus, *stepping = expand(load_config(None, options), Sources(Runtime()))
+    assert cot.strategy.chain_format == consensus.strategy.chain_format == shared
+    assert [each.strategy.step_format for each in stepping] == [shared, shared]
+
+
 def test_a_probe_brings_its_model_and_refuses_any_other(probe, tiny_folder, tmp_path):
     assert experiment(probe=probe).decomposer.checkpoint.name == tiny_folder
     tiny.save_adapter(tmp_path / "adapter", tiny.model(), seed=1)
@@ -88,6 +96,7 @@ def test_a_run_does_not_resume_with_other_weights_in_its_probe(probe):
 
 def test_the_shipped_probe_is_small_and_the_default_only_where_it_fits():
     assert Path(SHIPPED_PROBE).stat().st_size < 10**6
+    assert read_probe(SHIPPED_PROBE).model == f"{DEFAULT_MODEL}@{DEFAULT_REVISION}"
     assert experiment().probe == read_probe(SHIPPED_PROBE).probe
     assert experiment().strategy.evaluator == "probe"
     for changed in ({"quantization": "nf4"}, {"evaluator": "confidence"}):
