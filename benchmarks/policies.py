@@ -28,6 +28,7 @@ from solver.strategies.growing import Chain, Link
 from solver.surveys.states import unpack_state
 
 _CLOSING_TOKENS = 5
+_REPLAYABLE = tuple(Adaptive.__annotations__)  # the inherited settings shaped the rollouts
 
 
 class Rollout(NamedTuple):
@@ -76,6 +77,8 @@ def main(run: str, vary: str = "{}", probe: str | None = None) -> None:
     rival = "cot" if cot.notna().all() else "the greedy chain"
     reader = _probe_of(run, probe) if probe else None
     grid = yaml.safe_load(vary)
+    if fixed := sorted(grid.keys() - _REPLAYABLE):
+        raise typer.BadParameter(f"--vary takes {', '.join(_REPLAYABLE)}, not {fixed[0]}")
     for evaluator in ("confidence", "probe") if reader else ("confidence",):
         pools = [
             Pool(gold, rollouts_of(details, reader if evaluator == "probe" else None))

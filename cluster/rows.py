@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from solver.models import Call
 from solver.outcome import Outcome
 from solver.specs import Experiment
+from solver.strategies.growing import GrowsChains
 
 Row = dict[str, Any]
 
@@ -21,6 +22,7 @@ def record(experiment: Experiment, outcome: Outcome, replica: str) -> Record:
     generated = sum(call["generated_tokens"] for call in calls)
     proposed = sum(call["generated_tokens"] for call in proposals)
     checkpoint = experiment.decomposer.checkpoint
+    has_chains = isinstance(experiment.strategy, GrowsChains)  # whose attempts number the chains
     result = {
         "experiment": experiment.name,
         "method": experiment.method,
@@ -38,7 +40,7 @@ def record(experiment: Experiment, outcome: Outcome, replica: str) -> Record:
         "evaluator_tokens": generated - proposed,
         "prompt_tokens": sum(call["prompt_tokens"] for call in calls),
         "cached_tokens": sum(call.completion.cached_tokens for call in outcome.calls),
-        "retries": sum(call["attempt"] > 0 for call in proposals),
+        "retries": 0 if has_chains else sum(call["attempt"] > 0 for call in proposals),
         "cache_hits": sum(call.cache_hit for call in outcome.calls),
         "seconds": outcome.seconds,
         "replica": replica,

@@ -1,6 +1,7 @@
 """Solve one problem in this process, showing each step as it is decided."""
 
 import asyncio
+from functools import partial
 
 from rich.console import Console
 
@@ -14,6 +15,7 @@ from solver.models import Call
 from solver.outcome import solve
 from solver.specs import Experiment
 from solver.steps import read_candidate
+from solver.strategies.growing import GrowsChains
 
 _STYLES = {
     "accepted": "green",
@@ -49,10 +51,9 @@ async def _solve_each(
         out.print(text(experiment.name, "bold underline"))
         decomposer = host.models[experiment.decomposer]
         evaluator = host.models[experiment.evaluator] if experiment.evaluator else None
+        show = partial(_show, out, isinstance(experiment.strategy, GrowsChains))
         with out.status("Solving"):
-            outcome = await solve(
-                question, experiment, decomposer, evaluator, lambda call: _show(out, call)
-            )
+            outcome = await solve(question, experiment, decomposer, evaluator, show)
         if outcome.error:
             raise UserError(outcome.error)
         tokens = sum(call.completion.generated_tokens for call in outcome.calls)
@@ -61,11 +62,12 @@ async def _solve_each(
         out.print(text(f"Answer: {answer or 'none'}", "bold"), text(f"({cost})", "dim"))
 
 
-def _show(out: Console, call: Call) -> None:
+def _show(out: Console, has_chains: bool, call: Call) -> None:
     if call.role != "decomposer":
         return  # a score and its feedback appear with their step
     label = f"Step {call.step}" if call.step else "Reply"
-    label += f", retry {call.attempt}" if call.attempt else ""
+    if call.attempt:
+        label += f", chain {call.attempt + 1}" if has_chains else f", retry {call.attempt}"
     verdict = call.outcome if call.score is None else f"score {call.score:g}, {call.outcome}"
     body = read_candidate(call.text).text if call.step else call.text.strip()
     style = _STYLES.get(call.outcome or "", "red")

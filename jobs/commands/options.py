@@ -44,7 +44,7 @@ Endpoint = Annotated[Flag, flag("An OpenAI-compatible server that runs the model
 EvaluatorEndpoint = Annotated[Flag, flag("Default: the same as --endpoint.", "URL")]
 Device = Annotated[Flag, flag("Default: auto.", "auto|cuda|cpu")]
 Engine = Annotated[Flag, flag("plain is batched transformers generate.", "fast|plain")]
-MaxSteps = Annotated[Flag, flag("Default: 10.", "N")]
+MaxSteps = Annotated[Flag, flag("Default: 10; 14 in adaptive.", "N")]
 ScoreThreshold = Annotated[
     Flag, flag("The lowest score that is accepted. Default: by Evaluator.", "X")
 ]

@@ -184,6 +184,7 @@ def judge(
     model: Model = None,
     evaluator: Annotated[o.Flag, o.flag("Default: model.", "probe|confidence|model")] = None,
     probe: o.Probe = None,
+    decomposer_adapter: o.Adapter = None,
     evaluator_adapter: o.Adapter = None,
     compare: Annotated[
         bool, typer.Option("--compare", help="Judge the prompted base model too.")

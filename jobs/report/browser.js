@@ -166,6 +166,7 @@ async function transcript(letter, experiment, problem) {
   // The Evaluator's calls are shown with the step that carries their score.
   const key = (call) => `${call.step} ${call.attempt}`;
   const scored = new Set(calls.filter((c) => c.role !== "evaluator" && c.score !== null).map(key));
+  const hasChains = calls.some((call) => call.outcome === "chain");
   return element(
     "div",
     "side",
@@ -177,7 +178,9 @@ async function transcript(letter, experiment, problem) {
       `${result.prompt_tokens} prompt tokens`,
     ),
     result.error && highlighted("call rejected", result.error),
-    ...calls.filter((call) => call.role !== "evaluator" || !scored.has(key(call))).map(showCall),
+    ...calls
+      .filter((call) => call.role !== "evaluator" || !scored.has(key(call)))
+      .map((call) => showCall(call, hasChains)),
     element(
       "details",
       null,
@@ -187,7 +190,7 @@ async function transcript(letter, experiment, problem) {
   );
 }
 
-function showCall(call) {
+function showCall(call, hasChains) {
   const expected = call.expected_score === null ? "" : ` (expected ${call.expected_score.toFixed(2)})`;
   return element(
     "div",
@@ -195,7 +198,7 @@ function showCall(call) {
     label(
       call.role === "evaluator" && "Evaluator",
       call.step && `Step ${call.step}`,
-      call.attempt && `retry ${call.attempt}`,
+      call.attempt && (hasChains ? `chain ${call.attempt + 1}` : `retry ${call.attempt}`),
       spaced(call.outcome),
       call.score !== null && `score ${call.score}${expected}`,
       `${call.generated_tokens} tokens`,

@@ -88,16 +88,7 @@ def test_a_probe_is_trained_judged_and_used(command, tiny_folder, tmp_path):
         runs.read(tmp_path / "judged").query("experiment == 'probe'")["generated_tokens"].sum() == 0
     )
 
-    status, output, _ = command(
-        "solve",
-        "Q1?",
-        "--probe",
-        probe,
-        "--max-steps",
-        1,
-        "--set",
-        "temperature=1",
-        "--set",
-        "step_tokens=999",
-    )
-    assert (status, "score" in output) == (0, True)
+    flags = ["--probe", probe, "--strategy", "dual-track,adaptive", "--max-steps", 1]
+    flags += ["--set", "temperature=1", "--set", "step_tokens=999", "--set", "margin=9"]
+    status, output, _ = command("solve", "Q1?", *flags)
+    assert (status, "score" in output, "chain 3" in output) == (0, True, True)
