@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install run test gpu lint pins
+.PHONY: install run test pytest gpu lint pins
 
 install: .venv/installed
 
@@ -18,7 +18,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-test: lint
+test: install
+	$(MAKE) --jobs 2 --no-print-directory lint pytest
+
+pytest: install
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 # For a machine with CUDA torch, transformers, peft and pytest. It needs no Ray and no download.
