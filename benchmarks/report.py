@@ -2,12 +2,11 @@
 
     python -m benchmarks.report FOLDER [--scale 10]
 
-The first call writes the run, from GSM8K under DUALTRACK_DATA. The next one times it.
+The first call writes the run, from the GSM8K files in --gsm8k. The next one times it.
 """
 
 import argparse
 import json
-import os
 import random
 import resource
 import shutil
@@ -29,9 +28,8 @@ EXPERIMENTS = [
 ]
 
 
-def write_run(folder: Path, scale: int) -> None:
+def write_run(folder: Path, scale: int, data: Path) -> None:
     """A part for each of GSM8K's test problems, which is as many as a slow run leaves."""
-    data = Path(os.environ["DUALTRACK_DATA"], "gsm8k")
     train, test = (
         [json.loads(line) for line in (data / name).read_bytes().splitlines()]
         for name in ("train.jsonl", "test.jsonl")
@@ -144,8 +142,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--scale", type=int, default=1)
+    parser.add_argument("--gsm8k", type=Path, default=Path())
     arguments = parser.parse_args()
     if arguments.folder.exists():
         time_report(arguments.folder)
     else:
-        write_run(arguments.folder, arguments.scale)
+        write_run(arguments.folder, arguments.scale, arguments.gsm8k)
