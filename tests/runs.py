@@ -47,7 +47,7 @@ def wait_until(condition, process=None):
     while not (value := condition()):
         assert process is None or process.poll() is None, process.communicate()[0]
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.1)
+        time.sleep(0.3)  # most conditions read Parquet, on the cores that the run needs
     return value
 
 

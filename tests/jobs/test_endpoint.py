@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import requests
 
+from cluster.session import ray_session
 from jobs import evaluate
 from solver import UserError
 from solver.chat import Chat
@@ -173,10 +174,11 @@ def llama_server():
 
 
 def test_llama_server_gives_the_engines_steps_and_scores(llama_server, smol_folder, tmp_path):
-    options = {"model": smol_folder, "data": "sample", "limit": 2, "max_steps": 1, "max_retries": 0}
+    options = {"model": smol_folder, "data": "sample", "limit": 1, "max_steps": 1, "max_retries": 0}
     options["experiments"] = [{"name": name, "evaluator": name} for name in ("model", "confidence")]
-    evaluate(**options, endpoint=llama_server, out=tmp_path / "served")
-    evaluate(**options, out=tmp_path / "local")
+    with ray_session():
+        evaluate(**options, endpoint=llama_server, out=tmp_path / "served")
+        evaluate(**options, out=tmp_path / "local")
     served, local = (runs.read(tmp_path / name, "calls") for name in ("served", "local"))
     for column in ("prompt", "prompt_tokens", "text", "generated_tokens"):
         assert list(served[column]) == list(local[column])

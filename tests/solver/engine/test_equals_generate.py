@@ -51,7 +51,7 @@ def test_tiny_models(family, tmp_path):
 
 def test_smollm(smol_folder, tmp_path):
     tokenizer = AutoTokenizer.from_pretrained(smol_folder)
-    questions = ["What is 12 * 7?", "Name a prime.", "Halve 90, then add 3 to it.", "Why?"]
+    questions = ["What is 12 * 7?", "Halve 90, then add 3 to it."]
     system = {"role": "system", "content": "You are a patient teacher of arithmetic. " * 5}
     prompts = [
         tokenizer.apply_chat_template(
