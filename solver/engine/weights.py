@@ -123,6 +123,7 @@ def load(
             dtype=dtype,
             device_map=device,
             trust_remote_code=False,
+            use_kernels=False,  # on a GPU, it would fetch code from the Hub and patch the layers
             output_loading_info=True,
             **options,
         )

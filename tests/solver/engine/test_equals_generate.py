@@ -169,6 +169,11 @@ def test_another_models_adapter_is_refused_before_weights_load(other, tiny_folde
         weights.inspect(Checkpoint(tiny_folder), {"a": adapter}, torch.float32)
 
 
+def test_loading_asks_for_no_kernel_from_the_hub(tiny_folder):
+    ready = weights.load(Checkpoint(tiny_folder), {}, torch.device("cpu"), torch.float32, True)
+    assert not ready.model.use_kernels
+
+
 def test_a_choice_is_the_softmax_over_its_tokens():
     model, prompt = tiny.model(), family_of_prompts()[0]
     expected = model(torch.tensor([prompt])).logits[0, -1, [5, 9, 7]].softmax(-1).tolist()
