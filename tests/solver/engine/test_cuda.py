@@ -1,11 +1,15 @@
 """On a real GPU. test_cuda_logic.py checks what can be checked without one."""
 
+from array import array
+
 import pytest
 import torch
+from peft import PeftModel
 
 from solver.engine import kernel_check, weights
 from solver.engine.cuda.graphs import Graphs
 from solver.engine.sequence import Sequence
+from solver.specs import Checkpoint
 from tests import tiny
 from tests.solver.engine.reference import adapted, family_of_prompts, finish, generate, greedy
 
@@ -51,11 +55,30 @@ def test_bfloat16_picks_tokens_that_the_stock_model_finds_best_or_nearly():
         assert (logits.amax(1) - picked).max() < 0.05
 
 
-def test_samples_equal_the_cpus():
-    def draw(model):
-        chains = [Sequence([5, 6, 7], 10, None, 1.0, 0.9, seed) for seed in range(8)]
-        return finish(
-            weights.prepare(model, {}, model.device.type == "cuda").engine(512).batcher, chains
-        )
+@pytest.mark.parametrize("fast", [True, False])
+def test_samples_and_readings_equal_the_cpus(fast):
+    def run(model, fast):
+        prompt = family_of_prompts()[3]
+        chains = [Sequence(list(prompt), 10, None, 1.0, 0.9, n, logprobs=[]) for n in range(8)]
+        state = Sequence(prompt[:-1], 1, depths=(0.5, 1.0))
+        choice = Sequence(prompt[:-2], 1, choices=(5, 9, 7))
+        batcher = weights.prepare(model, {}, fast).engine(2048).batcher
+        outputs = finish(batcher, [*chains, state, choice])
+        return outputs, [*chains[0].logprobs, *array("f", state.state), *choice.probabilities]
 
-    assert draw(tiny.model().cuda()) == draw(tiny.model())
+    outputs, readings = run(tiny.model(num_hidden_layers=4), False)
+    on_gpu = run(tiny.model(num_hidden_layers=4).cuda(), fast)
+    assert on_gpu == (outputs, pytest.approx(readings, abs=1e-3))
+
+
+def test_nf4_with_an_adapter_equals_generate(tiny_folder, tmp_path):
+    pytest.importorskip("bitsandbytes")
+    adapter = tiny.save_adapter(tmp_path, tiny.model(), seed=1)
+    checkpoint, prompts = Checkpoint(tiny_folder, quantization="nf4"), family_of_prompts()
+    where = torch.device("cuda"), torch.float32
+    stock = weights.load(checkpoint, {}, *where, fast=False).model
+    reference = PeftModel.from_pretrained(stock, tmp_path)
+    batcher = weights.load(checkpoint, {"a": adapter}, *where, fast=True).engine(4096).batcher
+    outputs = finish(batcher, [greedy(prompt, "a") for prompt in prompts])
+    assert outputs == [generate(reference, prompt) for prompt in prompts]
+    assert batcher.decoder.recorded
