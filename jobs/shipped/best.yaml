@@ -1,4 +1,4 @@
-# The most right answers per token that GSM8K train supports, beside baselines with the same prompt.
+# A cheap and an accurate recipe, both chosen on GSM8K train, beside baselines with the same prompt.
 # For another model, name it with --model, and its probe with --probe.
 model: HuggingFaceTB/SmolLM2-1.7B-Instruct@31b70e2e869a7173562077fd711b654946d38674
 limit: 300
